@@ -1,0 +1,63 @@
+"""Runs short GIL-free calls on a thread pool that survives forks, concurrent callers and Ctrl-C."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from numbers import Integral
+from typing import TypeVar
+
+Task = TypeVar("Task")
+
+MOST_THREADS = 1024  # the pool starts a thread only when no other is idle
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads to use: `n_jobs` as in joblib, or for None every allowed core, up to OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs is {n_jobs!r}; give a number of threads, or None or -1 for every core.")
+    return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="knearest")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # the child has none of the parent's threads
+
+
+def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:
+    """Call `work` on every task, on this thread and up to `threads - 1` others. The first error stops them all."""
+    waiting = list(reversed(tasks))
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    task = waiting.pop()
+                except IndexError:
+                    return
+                work(task)
+        finally:
+            waiting.clear()
+
+    helpers = [_pool().submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
+    try:
+        drain()
+    finally:
+        if started := [helper for helper in helpers if not helper.cancel()]:
+            wait(started)
+    for helper in started:
+        helper.result()
+
+
+def run_spans(work: Callable[[int, int], object], count: int, size: int, threads: int) -> None:
+    """Call `work(start, stop)` on consecutive spans of at most `size` that cover `range(count)`."""
+    size = max(1, size)
+    run_tasks(lambda start: work(start, min(start + size, count)), range(0, count, size), threads)
