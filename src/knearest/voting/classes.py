@@ -1,0 +1,161 @@
+"""Tallies ballots into class shares or winning classes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knearest.compiled.jit import kernel
+from knearest.voting.poll import ALL_ONES, NO_NUMBERS, Ballots, Poll
+from knearest.voting.sums import ROUNDING, add, sum_by_group
+
+TIE_BREAKS = ("first", "nearest")
+NOBODY = -1  # the winner where no neighbour has a vote; callers turn it into an error or an outlier label
+
+_NO_SHARES = np.empty((0, 0))
+
+
+class _Entries(NamedTuple):
+    """The mass of each class at each point. Point p has entries `starts[p]:starts[p + 1]`, or with no starts only p."""
+
+    starts: np.ndarray
+    codes: np.ndarray
+    masses: np.ndarray
+
+
+# The columns of the scratch table, which has a line for each class.
+VOTE, ERROR, NEAREST, MOMENT, LAST_QUERY = range(5)
+
+
+@kernel
+def _tally(
+    ballots: Ballots,
+    entries: _Entries,
+    row_codes: np.ndarray,
+    class_weight: np.ndarray,
+    precedence: np.ndarray,
+    table: np.ndarray,
+    present: np.ndarray,
+    places: np.ndarray,
+    winners: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """Visit only the classes present among a query's voters. With no `precedence`, a tie goes to the lowest code."""
+    starts, codes, masses = entries
+    for i in range(len(places)):
+        own_point = ballots.own_points[i] if len(ballots.own_points) else -1
+        n_present, total, error = 0, 0.0, 0.0
+        for j in range(ballots.counts[i]):
+            point, distance = ballots.points[i, j], ballots.distances[i, j]
+            start, stop = (starts[point], starts[point + 1]) if len(starts) else (point, np.int32(point + 1))
+            for entry in range(start, stop):
+                code = codes[entry]
+                mass = masses[entry] if len(masses) else 1.0
+                if point == own_point and code == row_codes[ballots.queries[i]]:
+                    mass -= ballots.own_masses[i]
+                vote = ballots.rates[i, j] * mass * class_weight[code]
+                if vote == 0:
+                    continue
+                total, error = add(total, error, vote)
+                if table[code, LAST_QUERY] != i + 1:
+                    table[code, LAST_QUERY] = i + 1
+                    table[code, VOTE] = table[code, ERROR] = table[code, MOMENT] = 0.0
+                    table[code, NEAREST] = distance
+                    present[n_present] = code
+                    n_present += 1
+                table[code, VOTE], table[code, ERROR] = add(table[code, VOTE], table[code, ERROR], vote)
+                table[code, MOMENT] += vote * distance
+        total += error
+        if total == 0:
+            n_present = 0
+
+        highest = 0.0
+        for j in range(n_present):
+            code = present[j]
+            table[code, VOTE] = (table[code, VOTE] + table[code, ERROR]) / total
+            if table[code, VOTE] > highest:
+                highest = table[code, VOTE]
+
+        winner = NOBODY
+        for j in range(n_present):
+            code = present[j]
+            share = table[code, VOTE]
+            if share >= highest * (1 - ROUNDING):
+                share = highest  # so that the argmax of the shares sees the same tie
+                if winner == NOBODY:
+                    wins = True
+                elif len(precedence) == 0:
+                    wins = code < winner
+                elif table[code, NEAREST] != table[winner, NEAREST]:
+                    wins = table[code, NEAREST] < table[winner, NEAREST]
+                elif table[code, MOMENT] < table[winner, MOMENT] * (1 - ROUNDING):
+                    wins = True
+                elif table[winner, MOMENT] < table[code, MOMENT] * (1 - ROUNDING):
+                    wins = False
+                else:
+                    wins = precedence[code] < precedence[winner]
+                if wins:
+                    winner = code
+            if len(shares):
+                shares[places[i], code] = share
+        if len(winners):
+            winners[places[i]] = winner
+
+
+class ClassTally:
+    """One column of class codes, counted per point so that duplicate rows cost nothing at a query.
+
+    `codes` (rows,) run from 0 to `n_classes - 1`. `class_weight` (n_classes,) scales each class's votes.
+
+    Under `tie_break="nearest"` a tied vote goes to the class with the nearest voter, then to the one whose voters are
+    nearer on average, then to the lowest `precedence` (n_classes,), which by default puts larger classes first.
+    """
+
+    def __init__(
+        self,
+        poll: Poll,
+        codes: np.ndarray,
+        n_classes: int,
+        class_weight: np.ndarray | None = None,
+        precedence: np.ndarray | None = None,
+    ) -> None:
+        self.codes = np.require(codes, np.int32, "CW")
+        self.n_classes = n_classes
+        self.class_weight = np.ones(n_classes) if class_weight is None else np.array(class_weight, np.float64)
+        weights, point_of_row = poll.mass.of_row, poll.index.point_of_row
+        self.class_masses = sum_by_group(self.codes, weights, n_classes)
+        if precedence is None:
+            precedence = np.argsort(np.argsort(-self.class_masses, kind="stable"))
+        self.precedence = np.array(precedence, np.int32)
+        if point_of_row is None:
+            self._entries = _Entries(NO_NUMBERS, self.codes, ALL_ONES if weights is None else weights)
+        else:
+            pairs, entry_of_row = np.unique(point_of_row.astype(np.int64) * n_classes + self.codes, return_inverse=True)
+            starts = np.searchsorted(pairs, np.arange(poll.index.n_points + 1) * n_classes)
+            masses = sum_by_group(entry_of_row, weights, len(pairs))
+            self._entries = _Entries(starts.astype(np.int32), (pairs % n_classes).astype(np.int32), masses)
+
+    def shares(self, ballots: Ballots, out: np.ndarray | None = None) -> np.ndarray:
+        """Each class's share of the vote, or all zeros where nobody votes.
+
+        Returns (batch, n_classes); or writes to the lines `ballots.queries` of `out`, which must hold zeros.
+        """
+        shares = np.zeros((len(ballots.queries), self.n_classes)) if out is None else out
+        self._count(ballots, out is None, NO_NUMBERS, NO_NUMBERS, shares)
+        return shares
+
+    def winners(self, ballots: Ballots, tie_break: str = "first", out: np.ndarray | None = None) -> np.ndarray:
+        """The winning code or `NOBODY`, as int32. Returns (batch,); or writes to `out` at `ballots.queries`."""
+        if tie_break not in TIE_BREAKS:
+            raise ValueError(f"tie_break is {tie_break!r}; give 'first' or 'nearest'.")
+        winners = np.empty(len(ballots.queries), np.int32) if out is None else out
+        self._count(ballots, out is None, NO_NUMBERS if tie_break == "first" else self.precedence, winners, _NO_SHARES)
+        return winners
+
+    def _count(
+        self, ballots: Ballots, in_batch_order: bool, precedence: np.ndarray, winners: np.ndarray, shares: np.ndarray
+    ) -> None:
+        places = np.arange(len(ballots.queries)) if in_batch_order else ballots.queries
+        table, present = np.zeros((self.n_classes, 5)), np.empty(self.n_classes, np.int32)
+        _tally(
+            ballots, self._entries, self.codes, self.class_weight, precedence, table, present, places, winners, shares
+        )

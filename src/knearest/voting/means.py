@@ -1,0 +1,67 @@
+"""Tallies ballots into weighted means."""
+
+import numpy as np
+
+from knearest.compiled.jit import kernel
+from knearest.voting.poll import ALL_ONES, Ballots, Poll
+from knearest.voting.sums import add, sum_by_group
+
+_NO_SUMS = np.empty((0, 0))
+
+# Values above HUGE are summed in units of UNIT, a power of two, so that no sum overflows.
+HUGE = 2.0**800
+UNIT = 2.0**224
+
+
+@kernel
+def _average(
+    ballots: Ballots,
+    values: np.ndarray,
+    point_sums: np.ndarray,
+    masses: np.ndarray,
+    units: np.ndarray,
+    places: np.ndarray,
+    means: np.ndarray,
+) -> None:
+    for i in range(len(places)):
+        own_point = ballots.own_points[i] if len(ballots.own_points) else -1
+        for output in range(values.shape[1]):
+            unit = units[output]
+            total, total_error, votes, votes_error = 0.0, 0.0, 0.0, 0.0
+            for j in range(ballots.counts[i]):
+                point = ballots.points[i, j]
+                mass = masses[point] if len(masses) else 1.0
+                point_sum = point_sums[point, output] if len(point_sums) else mass * (values[point, output] / unit)
+                if point == own_point:
+                    mass -= ballots.own_masses[i]
+                    point_sum -= ballots.own_masses[i] * (values[ballots.queries[i], output] / unit)
+                total, total_error = add(total, total_error, ballots.rates[i, j] * point_sum)
+                votes, votes_error = add(votes, votes_error, ballots.rates[i, j] * mass)
+            votes += votes_error
+            means[places[i], output] = (total + total_error) / votes * unit if votes != 0 else np.nan
+
+
+class MeanTally:
+    """Finite numbers (rows, outputs), summed per point so that duplicate rows cost nothing at a query."""
+
+    def __init__(self, poll: Poll, values: np.ndarray) -> None:
+        self.values = np.array(values, np.float64, order="C").reshape(len(values), -1)
+        self._units = np.where(np.abs(self.values).max(axis=0) > HUGE, UNIT, 1.0)
+        self._masses = ALL_ONES if poll.mass.of_point is None else poll.mass.of_point
+        self._point_sums = _NO_SUMS
+        weights, point_of_row = poll.mass.of_row, poll.index.point_of_row
+        if point_of_row is not None:
+            terms = self.values / self._units * (1.0 if weights is None else weights[:, None])
+            self._point_sums = np.empty((poll.index.n_points, terms.shape[1]))
+            for output, column in enumerate(terms.T):
+                self._point_sums[:, output] = sum_by_group(point_of_row, column, poll.index.n_points)
+
+    def means(self, ballots: Ballots, out: np.ndarray | None = None) -> np.ndarray:
+        """The voters' mean, or NaN where nobody votes.
+
+        Returns (batch, outputs); or writes to the lines `ballots.queries` of `out`.
+        """
+        places = np.arange(len(ballots.queries)) if out is None else ballots.queries
+        means = np.empty((len(places), self.values.shape[1])) if out is None else out
+        _average(ballots, self.values, self._point_sums, self._masses, self._units, places, means)
+        return means
