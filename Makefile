@@ -1,0 +1,36 @@
+# Every target first sets up .venv. `make PYTHON=python3.12 test` chooses the interpreter.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint format benchmark
+
+demo: .venv/package.installed
+	$(BIN)/knearest evaluate examples/penguins.csv --target species
+
+test: .venv/dev.installed
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/dev.installed
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# For example: make benchmark ARGS="--suite awkward metrics"
+benchmark: .venv/bench.installed
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# Dependency groups need a newer pip than most Pythons bring.
+.venv/package.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/dev.installed .venv/bench.installed: .venv/%.installed: .venv/package.installed
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
