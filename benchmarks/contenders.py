@@ -139,13 +139,13 @@ def scipy(work: Workload, _rows, metric) -> Iterator[Algorithm]:
 
 
 @with_reduction
-def pykdtree(work: Workload, _rows, metric) -> Iterator[Algorithm]:
+def pykdtree(work: Workload, rows, metric) -> Iterator[Algorithm]:
     from pykdtree.kdtree import KDTree
 
     def build(rows, **setting):
         return partial(KDTree(rows, **setting).query, k=work.k, sqr_dists=True)
 
-    if metric == "euclidean":
+    if metric == "euclidean" and rows.shape[1] < 128:  # its limit
         yield Algorithm("KDTree", build, options("leafsize", 16, 32, 64, 128), tree=True)
 
 
