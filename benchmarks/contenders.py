@@ -216,9 +216,17 @@ def faiss(work: Workload, rows, metric) -> Iterator[Algorithm]:
         "cosine": faiss.METRIC_INNER_PRODUCT,
     }
 
-    def flat(rows, blas=True):  # IndexFlat's search, less its copy of the rows
-        faiss.cvar.distance_compute_blas_threshold = 1 if blas else 2**31 - 1
-        return lambda queries: faiss.knn(queries, rows, work.k, codes[metric], work.p or 0)
+    def flat(rows, block=1_024, batch=None):  # IndexFlat's search, less its copy of the rows
+        faiss.cvar.distance_compute_blas_threshold = 1  # a matrix product however small the batch
+        faiss.cvar.distance_compute_blas_query_bs = 1_024
+        faiss.cvar.distance_compute_blas_database_bs = block
+
+        def search(queries):
+            parts = np.array_split(queries, -(-len(queries) // batch)) if batch else [queries]
+            found = [faiss.knn(part, rows, work.k, codes[metric], work.p or 0) for part in parts]
+            return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+        return search
 
     def binary(rows, variant):
         return lambda queries: faiss.knn_hamming(queries, rows, work.k, variant)
@@ -226,7 +234,8 @@ def faiss(work: Workload, rows, metric) -> Iterator[Algorithm]:
     if metric == "hamming":
         yield Algorithm("binary", after(packed, binary), options("variant", "hc", "mc"))
     elif metric in codes and dense(rows):
-        settings = options("blas", True, False) if metric in ("euclidean", "cosine") else ({},)
+        # In hundreds of columns, either setting is about 15% faster than the defaults.
+        settings = ({"block": 8_192}, {"batch": 1_000}) if metric in ("euclidean", "cosine") else ({},)
         yield Algorithm("flat", after(float32, flat), settings)
 
 
@@ -243,7 +252,7 @@ def panorama(work: Workload, rows, metric) -> Iterator[Algorithm]:
         return partial(index.search, k=work.k)
 
     if metric == "euclidean" and rows.shape[1] >= 16:
-        levels = (8, 16) if rows.shape[1] >= 256 else (4, 8) if rows.shape[1] >= 64 else (2, 4)
+        levels = (24, 12) if rows.shape[1] >= 256 else (8, 4) if rows.shape[1] >= 48 else (2, 4)
         yield Algorithm("PCA, flat", after(float32, build), options("levels", *levels))
 
 
