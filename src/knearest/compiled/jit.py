@@ -32,3 +32,9 @@ def step(function: Compiled) -> Compiled:
 def routine(function: Compiled) -> Compiled:
     """A function that only kernels call, and that is too long or too rarely run to inline at every call."""
     return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+
+
+def specialized(closure: Compiled, variant: str) -> Compiled:
+    """Name one of several closures made from the same source, so that their symbols and cache files differ."""
+    closure.__name__ = closure.__qualname__ = f"{closure.__name__}_{variant}"
+    return closure

@@ -1,0 +1,148 @@
+"""Memory operations for kernels: vector loads and stores, stack scratch, prefetch, and calls by address.
+
+A `source` is a pointer or a C-contiguous array; positions count elements from its start, whatever its shape.
+Under NUMBA_BOUNDSCHECK, vector accesses to arrays are checked like any other.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import cgutils
+from numba.core.ccallback import CFunc
+
+from knearest.compiled.cache import KernelCache
+from knearest.compiled.vector import I8, I32, I64, Vector, call_llvm, lanes_of, operation
+
+CACHE_LINE = 64
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view. Kernels take their inputs this way, so that one compiled form serves both kinds."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
+    """A 1-D array that starts on a cache line, so that no whole-register load straddles two."""
+    size = count * np.dtype(dtype).itemsize
+    block = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -block.ctypes.data % CACHE_LINE
+    return block[start : start + size].view(dtype)
+
+
+def element_pointer(context: Any, builder: Any, kind: Any, source: Any, position: Any, count: Any = None) -> Any:
+    """The address of `source[position]`, from where `count` elements will be used."""
+    if isinstance(kind, types.Array):
+        assert kind.layout == "C"
+        array = context.make_array(kind)(context, builder, source)
+        source = array.data
+        if context.enable_boundscheck and count is not None:
+            for end in (position, builder.add(position, builder.sub(count, I64(1)))):
+                cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.gep(source, [position], inbounds=True)
+
+
+@operation
+def load(source: Any, position: Any, lanes: Any) -> Any:
+    """The vector at `position`. `lanes` is a constant, or a vector whose width to match."""
+    vector = Vector(source.dtype, lanes_of(lanes))
+
+    def emit(context: Any, builder: Any, data: Any, at: Any, _: Any) -> Any:
+        at = context.cast(builder, at, position, types.intp)
+        pointer = element_pointer(context, builder, source, data, at, I64(vector.lanes))
+        return builder.load(builder.bitcast(pointer, context.get_value_type(vector).as_pointer()), align=1)
+
+    return vector, emit
+
+
+@operation
+def store(source: Any, position: Any, vector: Any) -> Any:
+    assert source.dtype == vector.dtype
+
+    def emit(context: Any, builder: Any, data: Any, at: Any, value: Any) -> None:
+        at = context.cast(builder, at, position, types.intp)
+        pointer = element_pointer(context, builder, source, data, at, I64(vector.lanes))
+        builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+    return types.none, emit
+
+
+@operation
+def pointer(source: Any, position: Any) -> Any:
+    """A pointer to `source[position]`: cheaper to index and to pass than a slice."""
+
+    def emit(context: Any, builder: Any, data: Any, at: Any) -> Any:
+        return element_pointer(context, builder, source, data, context.cast(builder, at, position, types.intp))
+
+    return types.CPointer(source.dtype), emit
+
+
+@operation
+def reinterpret(address: Any, dtype: Any) -> Any:
+    """A pointer, or an integer address, as a pointer to `dtype`."""
+    result = types.CPointer(dtype.instance_type)
+
+    def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
+        cast = builder.inttoptr if isinstance(address, types.Integer) else builder.bitcast
+        return cast(value, context.get_value_type(result))
+
+    return result, emit
+
+
+@operation
+def scratch(dtype: Any, count: Any) -> Any:
+    """A pointer to `count` (a constant) uninitialized elements, valid until the function returns."""
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        space = cgutils.alloca_once(
+            builder, ir.ArrayType(context.get_data_type(dtype.instance_type), count.literal_value)
+        )
+        space.align = CACHE_LINE
+        return builder.gep(space, [I32(0), I32(0)])
+
+    return types.CPointer(dtype.instance_type), emit
+
+
+@operation
+def prefetch(source: Any, position: Any) -> Any:
+    """Start fetching `source[position]` into the cache. Any position is safe."""
+
+    def emit(context: Any, builder: Any, data: Any, at: Any) -> None:
+        address = element_pointer(context, builder, source, data, context.cast(builder, at, position, types.intp))
+        call_llvm(
+            builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(address, I8.as_pointer()), *map(I32, (0, 3, 1))
+        )
+
+    return types.none, emit
+
+
+@cache
+def _compile_distance(function: Callable[..., Any], row_dtype: np.dtype) -> Any:
+    doubles = types.CPointer(types.float64)
+    arguments = (doubles, types.CPointer(from_dtype(row_dtype)), types.intp, doubles)
+    compiled = CFunc(function, (arguments, types.float64), {}, {"error_model": "numpy", "_nrt": False})
+    compiled._cache = KernelCache(function)
+    compiled.compile()
+    return compiled
+
+
+def distance_address(function: Callable[..., Any], row_dtype: np.dtype) -> int:
+    """Compile `function(query, row, columns, parameters)` on pointers, for `call_distance`.
+
+    Calling by address means that no engine is compiled again for another metric or dtype.
+    """
+    return _compile_distance(function, row_dtype).address
+
+
+@operation
+def call_distance(address: Any, query: Any, row: Any, columns: Any, parameters: Any) -> Any:
+    def emit(context: Any, builder: Any, function: Any, *values: Any) -> Any:
+        signature = ir.FunctionType(ir.DoubleType(), [value.type for value in values])
+        return builder.call(builder.inttoptr(function, signature.as_pointer()), values)
+
+    return types.float64, emit

@@ -1,0 +1,219 @@
+"""The inner loop of the byte screen: a tile of rows against a few queries, held in registers.
+
+This is the only code that differs between instruction sets. A query is a plain line of bytes. A tile's rows are
+packed as [group of bytes][row][byte in group], so that one register holds one group of several rows, and one
+broadcast holds the same group of a query. Long lines come in chunks, so that narrow sums do not overflow.
+
+For dot products, each chunk is led by one more group, which holds a row's starting sum and is unused in a query.
+x86 multiplies unsigned by signed bytes, so queries carry QUERY_OFFSET and the starting sums cancel it.
+AVX2 has no 8-bit dot product; it adds pairs of products into two 16-bit sums a row, which are allowed to wrap.
+They are right modulo 2**16, hence right if the true sums fit, and Cauchy-Schwarz says that they do when
+the codes that feed each sum have a norm of at most PARTIAL_NORM.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from knearest.compiled.jit import step
+from knearest.compiled.target import FEATURES, TARGET
+from knearest.compiled.vector import I8, I16, I32, I64, call_llvm, call_overloaded, operation, pick, repeat
+
+TILE_ROWS, TILE_QUERIES, LANES = TARGET.tile_rows, TARGET.tile_queries, TARGET.lanes
+HALF_SUMS = TARGET.name == "avx2"
+DOT_CHUNK = 128 if HALF_SUMS else 32768  # columns; shorter chunks allow finer codes and cost more widening
+PARTIAL_NORM = 181.0 if HALF_SUMS else np.inf
+ROW_LEVEL = 127
+QUERY_LEVEL = 63 if HALF_SUMS else 127  # with 7 bits, a pair of products cannot saturate
+QUERY_OFFSET = QUERY_LEVEL + 1 if TARGET.name.startswith("avx") else 0
+
+# A target that this processor lacks still runs, with the same shapes, on plain LLVM vectors.
+NATIVE = TARGET.name if FEATURES.issuperset(TARGET.needs) else "generic"
+BYTES, SHORTS, INTS, LONGS = (ir.VectorType(kind, LANES * 32 // kind.width) for kind in (I8, I16, I32, I64))
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+BITS_A_BYTE = 4 if TARGET.name == "avx2" else 8  # AVX2 counts bits by looking up half a byte at a time
+
+
+@step
+def starting_sum(first_half: int, second_half: int) -> int:
+    """The 32 bits that lead a row's chunk, from the sums of its codes in columns 0, 1 and 2, 3 of each group."""
+    if HALF_SUMS:
+        return (-QUERY_OFFSET * first_half & 0xFFFF) | (-QUERY_OFFSET * second_half << 16)
+    return -QUERY_OFFSET * (first_half + second_half)
+
+
+def _add_adjacent(builder: Any, value: Any, run: int) -> Any:
+    """The sum of each `run` adjacent lanes."""
+    result = pick(builder, value, range(0, value.type.count, run))
+    for offset in range(1, run):
+        result = builder.add(result, pick(builder, value, range(offset, value.type.count, run)))
+    return result
+
+
+def _add_products(builder: Any, sums: Any, query: Any, rows: Any) -> Any:
+    if NATIVE == "avx512vnni":
+        return call_llvm(builder, "llvm.x86.avx512.vpdpbusd.512", INTS, sums, query, rows)
+    if NATIVE == "neon":
+        return call_llvm(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", INTS, sums, rows, query)
+    if NATIVE == "avx2":
+        return builder.add(sums, call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", SHORTS, query, rows))
+    wide = ir.VectorType(sums.type.element, BYTES.count)
+    products = builder.mul((builder.zext if QUERY_OFFSET else builder.sext)(query, wide), builder.sext(rows, wide))
+    return builder.add(sums, _add_adjacent(builder, products, BYTES.count // sums.type.count))
+
+
+def _widen_products(builder: Any, sums: Any) -> Any:
+    if NATIVE == "avx2":
+        return call_llvm(builder, "llvm.x86.avx2.pmadd.wd", INTS, sums, ir.Constant(SHORTS, [1] * SHORTS.count))
+    return _add_adjacent(builder, builder.sext(sums, ir.VectorType(I32, SHORTS.count)), 2) if HALF_SUMS else sums
+
+
+def _gaps(builder: Any, query: Any, rows: Any) -> Any:
+    return builder.sub(call_overloaded(builder, "umax", query, rows), call_overloaded(builder, "umin", query, rows))
+
+
+def _add_gaps(builder: Any, sums: Any, query: Any, rows: Any) -> Any:
+    if NATIVE.startswith("avx"):
+        name = "llvm.x86.avx2.psad.bw" if NATIVE == "avx2" else "llvm.x86.avx512.psad.bw.512"
+        return builder.add(sums, call_llvm(builder, name, LONGS, query, rows))
+    gaps = _gaps(builder, query, rows)
+    if NATIVE == "neon":
+        return call_llvm(builder, "llvm.aarch64.neon.udot.v4i32.v16i8", INTS, sums, gaps, ir.Constant(BYTES, [1] * 16))
+    return builder.add(sums, _add_adjacent(builder, builder.zext(gaps, ir.VectorType(I32, BYTES.count)), 4))
+
+
+def _widest_gap(builder: Any, widest: Any, query: Any, rows: Any) -> Any:
+    return call_overloaded(builder, "umax", widest, _gaps(builder, query, rows))
+
+
+def _widest_in_group(builder: Any, widest: Any) -> Any:
+    for shift in (16, 8):
+        shifted = builder.lshr(builder.bitcast(widest, INTS), ir.Constant(INTS, [shift] * LANES))
+        widest = call_overloaded(builder, "umax", widest, builder.bitcast(shifted, BYTES))
+    return builder.and_(builder.bitcast(widest, INTS), ir.Constant(INTS, [0xFF] * LANES))
+
+
+def _add_equal(builder: Any, counts: Any, query: Any, rows: Any) -> Any:
+    return builder.sub(counts, builder.sext(builder.icmp_unsigned("==", query, rows), BYTES))
+
+
+def _add_common_bits(builder: Any, counts: Any, query: Any, rows: Any) -> Any:
+    common = builder.and_(query, rows)
+    if NATIVE == "avx2":
+        table = ir.Constant(BYTES, [nibble.bit_count() for nibble in range(16)] * 2)
+        return builder.add(counts, call_llvm(builder, "llvm.x86.avx2.pshuf.b", BYTES, table, common))
+    return builder.add(
+        counts, builder.bitcast(call_overloaded(builder, "ctpop", builder.bitcast(common, counts.type)), counts.type)
+    )
+
+
+def _total_of_group(builder: Any, counts: Any) -> Any:
+    if counts.type == INTS:
+        return counts
+    if NATIVE == "avx2":
+        return _widen_products(builder, _add_products(builder, SHORTS(None), counts, ir.Constant(BYTES, [1] * 32)))
+    return _add_adjacent(builder, builder.zext(counts, ir.VectorType(I32, BYTES.count)), 4)
+
+
+def _add_present_squares(builder: Any, sums: Any, query: Any, rows: Any) -> Any:
+    gaps = builder.fsub(builder.bitcast(query, FLOATS), builder.bitcast(rows, FLOATS))
+    grown = call_overloaded(builder, "fmuladd", gaps, gaps, sums)
+    return builder.select(builder.fcmp_ordered(">", grown, sums), grown, sums)  # a NaN loses
+
+
+def _as_ints(builder: Any, sums: Any) -> Any:
+    return builder.trunc(sums, ir.VectorType(I32, sums.type.count)) if sums.type == LONGS else sums
+
+
+class Recipe(NamedTuple):
+    """How a tile combines a query's bytes with the rows'."""
+
+    sums: Any  # the type of a register of running results
+    add: Callable[..., Any]  # (builder, running results, query, rows) -> running results
+    finish: Callable[..., Any] = _as_ints  # (builder, running results) -> one number a row
+    group: int = 4  # bytes
+    chunk: int = 2**20  # groups
+    lead: int = 0  # groups of starting sums before each chunk
+
+    def line_bytes(self, payload: int) -> int:
+        """The length of a line that carries `payload` bytes."""
+        groups = -(-payload // self.group)
+        return self.group * (groups + self.lead * -(-groups // self.chunk))
+
+
+DOT_PRODUCT = Recipe(SHORTS if HALF_SUMS else INTS, _add_products, _widen_products, chunk=DOT_CHUNK // 4, lead=1)
+SUM_OF_GAPS = Recipe(LONGS, _add_gaps, group=8) if NATIVE.startswith("avx") else Recipe(INTS, _add_gaps)
+WIDEST_GAP = Recipe(BYTES, _widest_gap, _widest_in_group, chunk=2**40)
+EQUAL_BYTES = Recipe(BYTES, _add_equal, _total_of_group, chunk=255)
+COMMON_BITS = Recipe(
+    INTS if "avx512vpopcntdq" in FEATURES and LANES == 16 else BYTES,
+    _add_common_bits,
+    _total_of_group,
+    chunk=255 // BITS_A_BYTE,
+)
+PRESENT_SQUARES = Recipe(FLOATS, _add_present_squares)
+
+
+def _emit_chunk(recipe: Recipe, builder: Any, rows: Any, queries: list[Any], groups: Any) -> list[Any]:
+    """Run one chunk for the row registers that start at `rows`. Returns float32 results, by query, then register."""
+    word = ir.IntType(8 * recipe.group)
+    rows_a_register = BYTES.count // recipe.group
+
+    def read(base: Any, group: Any, stride: int, offset: int, kind: Any) -> Any:
+        position = builder.add(builder.mul(group, I64(stride)), I64(offset))
+        return builder.load(builder.bitcast(builder.gep(base, [position]), kind.as_pointer()), align=1)
+
+    def row_registers(group: Any, kind: Any) -> list[Any]:
+        return [read(rows, group, TILE_ROWS * recipe.group, v * BYTES.count, kind) for v in range(TARGET.tile_vectors)]
+
+    starts = row_registers(I64(0), recipe.sums) if recipe.lead else [recipe.sums(None)] * TARGET.tile_vectors
+    sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in queries]
+    with cgutils.for_range(builder, groups, start=I64(recipe.lead)) as loop:
+        registers = row_registers(loop.index, BYTES)
+        for query, slots in zip(queries, sums, strict=True):
+            spread = builder.bitcast(
+                repeat(builder, read(query, loop.index, recipe.group, 0, word), rows_a_register), BYTES
+            )
+            for slot, register in zip(slots, registers, strict=True):
+                builder.store(recipe.add(builder, builder.load(slot), spread, register), slot)
+    results = [recipe.finish(builder, builder.load(slot)) for slots in sums for slot in slots]
+    floats = ir.VectorType(ir.FloatType(), rows_a_register)
+    return [result if result.type == floats else builder.sitofp(result, floats) for result in results]
+
+
+def tile_operation(recipe: Recipe) -> Any:
+    """The operation `tile(out, rows, queries, line_bytes)`, on three pointers.
+
+    For TILE_QUERIES consecutive lines, it sets `out[query * TILE_ROWS + row]` to the float32 result.
+    """
+    rows_a_register = BYTES.count // recipe.group
+    rows_a_pass = rows_a_register * TARGET.tile_vectors
+    chunk_bytes = (recipe.chunk + recipe.lead) * recipe.group
+
+    def emit(context: Any, builder: Any, out: Any, rows: Any, queries: Any, line_bytes: Any) -> None:
+        def run_chunk(first_row: int, start: Any, adds: bool) -> None:
+            size = call_overloaded(builder, "smin", builder.sub(line_bytes, start), I64(chunk_bytes))
+            packed = builder.gep(rows, [builder.add(builder.mul(start, I64(TILE_ROWS)), I64(first_row * recipe.group))])
+            lines = [
+                builder.gep(queries, [builder.add(builder.mul(line_bytes, I64(q)), start)]) for q in range(TILE_QUERIES)
+            ]
+            results = _emit_chunk(recipe, builder, packed, lines, builder.udiv(size, I64(recipe.group)))
+            for position, result in enumerate(results):
+                query, register = divmod(position, TARGET.tile_vectors)
+                cell = builder.gep(out, [I64(query * TILE_ROWS + first_row + register * rows_a_register)])
+                slot = builder.bitcast(cell, result.type.as_pointer())
+                builder.store(builder.fadd(builder.load(slot, align=4), result) if adds else result, slot, align=4)
+
+        for first_row in range(0, TILE_ROWS, rows_a_pass):
+            run_chunk(first_row, I64(0), adds=False)
+            with cgutils.for_range_slice(builder, I64(chunk_bytes), line_bytes, I64(chunk_bytes)) as (start, _):
+                run_chunk(first_row, start, adds=True)
+
+    def tile(*kinds: Any) -> Any:
+        return types.none, emit
+
+    return operation(tile)

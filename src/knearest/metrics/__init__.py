@@ -1,0 +1,1 @@
+"""Each metric's one definition, and the geometry in which the engines search for it."""

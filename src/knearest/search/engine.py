@@ -1,0 +1,48 @@
+"""What every engine provides."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from knearest.metrics.geometry import Geometry, Space
+from knearest.search.collector import Collector, Reach
+from knearest.search.partition import Splits
+
+
+class Engine(ABC):
+    """Offers a collector every row that may lie within a query's bound."""
+
+    geometry: Geometry | None = None  # where its coordinates come from
+    splits: Splits | None = None  # if it has any, queries are sorted by leaf, which keeps the cache warm
+    width: int = 0  # coordinates come padded with zeros to this many columns
+    work_a_query: int  # roughly, in products of bytes; it sizes batches
+    best_batch: int = 4096
+
+    @cached_property
+    def reach(self) -> Reach:
+        if (geometry := self.geometry) is None:
+            return Reach()
+        factor = float(geometry.factor * (1 + 2 * geometry.error))
+        return Reach(factor, geometry.root, geometry.space in (Space.L2, Space.PRESENT_L2))
+
+    def slots(self, queries: int) -> int:
+        """How many queries of a batch have candidates waiting at once."""
+        return queries
+
+    @abstractmethod
+    def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
+        """Search for a batch, given its float64 coordinates and leaves. Each line ends up trimmed and in order."""
+
+
+class OutOfRangeError(ArithmeticError):
+    """The coordinates are too large for an engine's bounds."""
+
+
+def check_range(boxes: np.ndarray) -> None:
+    if not np.abs(boxes).max() < 1e150:
+        raise OutOfRangeError
+
+
+def padded(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

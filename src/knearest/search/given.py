@@ -1,0 +1,127 @@
+"""Distances that the user supplies: a precomputed matrix or graph, or a Python function of two rows."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from knearest.compiled.memory import distance_address, frozen
+from knearest.compiled.threads import run_spans
+from knearest.metrics.distances import Pointer
+from knearest.search.collector import Ruler
+from knearest.search.inputs import FLOAT64, canonical_csr, check_values, copy_checked, exact_dtype, is_sparse, stacked
+from knearest.search.plain import Plain
+from knearest.search.store import Batch, Found, Store
+
+BATCH_VALUES = 2**19
+
+
+def _look_up(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:
+    """The query is its line of distances, and a row is its own number."""
+    return query[int(row[0])]
+
+
+def _check_distances(values: np.ndarray) -> None:
+    if values.size and not values.min() >= 0:
+        cause = "NaN" if np.isnan(values.min()) else "Negative values in data"
+        raise ValueError(f"{cause} passed as distances; a distance must be a number that is at least 0.")
+
+
+class Given(Store):
+    may_be_infinite = True
+
+    def __init__(self, data: Any) -> None:
+        self.data = data if is_sparse(data) else frozen(data)
+
+    def lines_of(self, queries: Any, first: int) -> Any:
+        """The distances from some queries to the rows."""
+        raise NotImplementedError
+
+    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
+        engines = (Plain(np.arange(self.points, dtype=np.int32), 1),)
+
+        def run(start: int, stop: int) -> None:
+            lines, blank = self.lines_of(queries[start:stop], start), np.zeros(stop - start)
+            work(Batch(engines, np.arange(start, stop), lines, blank, blank, blank))
+
+        longest = np.diff(queries.indptr).max() if is_sparse(queries) and isinstance(self, Precomputed) else self.points
+        run_spans(run, queries.shape[0], BATCH_VALUES // (longest + width), threads)
+
+    def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
+        if is_sparse(batch.queries):
+            return _collect_stored(batch.queries, k, radii)
+        numbers = np.arange(self.points, dtype=np.float64)
+        ruler = Ruler(distance_address(_look_up, FLOAT64), numbers.ctypes.data, numbers.itemsize, 1, 0)
+        return self.run_engines(ruler, batch.queries, batch, k, width, radii)
+
+
+def _collect_stored(graph: Any, k: int, radii: np.ndarray | float) -> Found:
+    """Only a stored entry is a neighbour. The lines are short, so they are simply sorted whole."""
+    sizes = np.diff(graph.indptr)
+    stored = np.arange(max(1, sizes.max())) < sizes[:, None]
+    distances, rows = np.full(stored.shape, np.nan), np.zeros(stored.shape, np.int32)
+    distances[stored], rows[stored] = graph.data, graph.indices
+    order = np.argsort(distances, axis=1, kind="stable")
+    distances, rows = np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
+    limits = np.fmin(radii, distances[:, k - 1] if k <= stored.shape[1] else np.full(len(sizes), np.inf))
+    return Found((distances <= limits[:, None]).sum(axis=1), np.zeros(len(sizes), np.int64), limits, distances, rows)
+
+
+class Precomputed(Given):
+    """Each query is its distances to the rows; a sparse one lists only its candidates."""
+
+    def lines_of(self, queries: Any, first: int) -> Any:
+        if is_sparse(queries):
+            lines = canonical_csr(queries, "Q", first, keep_zeros=True)
+        else:
+            lines = np.array(queries, np.float64, order="C")
+            check_values(lines, "Q", first, gaps=False)
+        _check_distances(lines.data if is_sparse(lines) else lines)
+        return lines
+
+    def extended(self, more: Any, threads: int) -> Store:
+        raise ValueError("Rows cannot be added to precomputed distances; build anew from the larger matrix.")
+
+
+class Called(Given):
+    def __init__(self, data: Any, function: Callable[..., float], parameters: dict[str, Any]) -> None:
+        super().__init__(data)
+        self.function, self.parameters = function, parameters
+
+    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
+        super().for_batches(queries, k, width, 1, work)  # the function holds the GIL, and may not expect threads
+
+    def lines_of(self, queries: Any, first: int) -> np.ndarray:
+        function = partial(self.function, **self.parameters) if self.parameters else self.function
+        rows = list(self.data)
+        lines = np.array([[function(query, row) for row in rows] for query in _copied(queries, "Q", first)], np.float64)
+        _check_distances(lines)
+        return lines.reshape(queries.shape[0], len(rows))
+
+    def extended(self, more: Any, threads: int) -> Store:
+        return Called(stacked(self.data, _copied(more, "X", 0)), self.function, self.parameters)
+
+
+def _copied(matrix: Any, name: str, first: int) -> Any:
+    if is_sparse(matrix):
+        return canonical_csr(matrix, name, first, keep_zeros=True)
+    out = np.empty(matrix.shape)
+    copy_checked(matrix, out, name, first, gaps=True, boolean=False, threads=1)
+    return out
+
+
+def given_store(matrix: Any, metric: Any, parameters: dict[str, Any]) -> Given:
+    if callable(metric):
+        return Called(_copied(matrix, "X", 0), metric, parameters)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"Precomputed matrix must be square. Input is a {matrix.shape[0]}x{matrix.shape[1]} matrix.")
+    data = (
+        canonical_csr(matrix, "X", 0, keep_zeros=True)
+        if is_sparse(matrix)
+        else np.array(matrix, exact_dtype(matrix.dtype))
+    )
+    if not is_sparse(data):
+        check_values(data, "X", 0, gaps=False)
+    _check_distances(data.data if is_sparse(data) else data)
+    return Precomputed(data)

@@ -1,0 +1,162 @@
+"""`Index`: exact nearest-neighbour search."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from knearest.compiled.threads import thread_count
+from knearest.metrics.catalog import canonical_name
+from knearest.search import neighborhoods
+from knearest.search.dense import Dense
+from knearest.search.given import given_store
+from knearest.search.inputs import as_matrix, check_k, check_radii, is_sparse
+from knearest.search.neighborhoods import Mass, Neighborhoods, as_neighborhoods
+from knearest.search.results import RaggedRows, nearest_rows
+from knearest.search.sparse import Sparse
+from knearest.search.store import Store
+
+Consume = Callable[[Neighborhoods], object]
+
+
+class Index:
+    """Exact search among the rows of `X`.
+
+    Distances are computed in float64 from the values given, and neighbours come in order of (distance, row).
+    The index keeps its own copy of the rows. Any number of threads may search it at once.
+
+    Args:
+        X: (rows, columns) numbers: an array, a data frame or a SciPy sparse matrix.
+        metric: one of scikit-learn's metric names, or a function of two rows.
+        p: the power of the "minkowski" metric, 2 by default.
+        metric_params: the metric's other parameters, such as `w`, `V` or `VI`.
+        n_jobs: the number of threads. None uses every core that the process may use, up to OMP_NUM_THREADS.
+
+    >>> index = Index([[0, 0], [3, 4], [6, 8]])
+    >>> index.search([[3, 3]], k=2)[1]
+    array([[1, 0]])
+    """
+
+    def __init__(
+        self,
+        X: ArrayLike,
+        metric: str | Callable[..., float] = "euclidean",
+        *,
+        p: float | None = None,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        parameters = copy.deepcopy(metric_params) if metric_params else {}
+        if p is not None:
+            parameters.setdefault("p", p)
+        if metric == "pyfunc" and "func" in parameters:
+            metric = parameters.pop("func")
+        self.metric = metric if callable(metric) else canonical_name(metric)
+        self.metric_params, self.n_jobs = parameters, n_jobs
+        self._store = _new_store(as_matrix(X, "X"), self.metric, parameters, thread_count(n_jobs))
+
+    def __len__(self) -> int:
+        return self._store.data.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self):,} rows and {self.n_columns:,} columns, metric={self.metric!r}>"
+
+    @property
+    def n_columns(self) -> int:
+        return self._store.data.shape[1]
+
+    @property
+    def data(self) -> Any:
+        """The rows as stored, read-only."""
+        return self._store.data
+
+    def search(self, Q: ArrayLike | None = None, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
+        """The k nearest rows to each query, as `(distances, rows)`: two (queries, k) arrays, float64 and int64.
+
+        With `Q=None`, every row is a query, and is left out of its own neighbours.
+        """
+        store, k = self._store, check_k(k)
+        available = store.data.shape[0] - (Q is None)
+        if k > available:
+            others = " other" if Q is None else ""
+            raise ValueError(f"k is {k}, but the index has only {available}{others} rows; lower k or add rows.")
+        return nearest_rows(store, _queries(store, Q), Q is None, k, thread_count(self.n_jobs))
+
+    def within(self, Q: ArrayLike | None, radius: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """The rows no farther than `radius`, as `(distances, rows)`: each holds one array a query, nearest first.
+
+        `radius` is one number, or one for each query. With `Q=None`, every row is a query, itself left out.
+        """
+        offsets, *flat = self.within_flat(Q, radius)
+        spans = list(map(slice, offsets[:-1].tolist(), offsets[1:].tolist()))
+        distances, rows = (np.fromiter(map(values.__getitem__, spans), object, len(spans)) for values in flat)
+        return distances, rows
+
+    def within_flat(self, Q: ArrayLike | None, radius: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`within`, as `(offsets, distances, rows)`: query i's neighbours lie at `offsets[i]:offsets[i + 1]`."""
+        store, threads = self._store, thread_count(self.n_jobs)
+        queries = _queries(store, Q)
+        gathered = RaggedRows(store, queries.shape[0], Q is None)
+        neighborhoods.visit_within(store, queries, check_radii(radius, queries.shape[0]), threads, gathered.take)
+        return gathered.flat(threads)
+
+    def add(self, X: ArrayLike) -> None:
+        """Append rows, numbered after the present ones. If it fails, the index stays as it was."""
+        more = as_matrix(X, "X", self.n_columns)
+        if more.shape[0]:
+            self._store = self._store.extended(more, thread_count(self.n_jobs))
+
+    # The rest serves voting, which works on points: identical rows may be merged into one.
+
+    @property
+    def n_points(self) -> int:
+        return self._store.points
+
+    @property
+    def point_of_row(self) -> np.ndarray | None:
+        """Each row's point, or None if every row is its own. `add` may renumber them."""
+        return None if self._store.twins is None else self._store.twins.point_of_row
+
+    def weigh(self, sample_weight: np.ndarray | None) -> Mass:
+        """The masses for `visit_nearest`, from checked weights. They hold until the next `add`."""
+        return neighborhoods.weigh(
+            self._store, None if sample_weight is None else np.asarray(sample_weight, np.float64)
+        )
+
+    def visit_nearest(self, Q: ArrayLike | None, k: int, consume: Consume, mass: Mass) -> None:
+        """Call `consume`, on several threads, with batches that cover each query once.
+
+        A query's line holds at least every point up to the distance at which the mass reaches k, ties included.
+        With `Q=None` a row's own weight does not count, though its point is listed.
+        """
+        store = self._store
+        threads, deliver = thread_count(self.n_jobs), _delivery(store, consume)
+        neighborhoods.visit_nearest(store, _queries(store, Q), Q is None, check_k(k), mass, threads, deliver)
+
+    def visit_within(self, Q: ArrayLike | None, radius: ArrayLike, consume: Consume) -> None:
+        """As `visit_nearest`, for the points within a radius."""
+        store = self._store
+        queries = _queries(store, Q)
+        radii = check_radii(radius, queries.shape[0])
+        neighborhoods.visit_within(store, queries, radii, thread_count(self.n_jobs), _delivery(store, consume))
+
+
+def _new_store(matrix: Any, metric: str | Callable[..., float], parameters: dict[str, Any], threads: int) -> Store:
+    if callable(metric) or metric == "precomputed":
+        return given_store(matrix, metric, parameters)
+    if is_sparse(matrix):
+        return Sparse.from_matrix(matrix, metric, parameters, threads)
+    return Dense.from_matrix(matrix, metric, parameters, threads)
+
+
+def _queries(store: Store, Q: ArrayLike | None) -> Any:
+    queries = store.data if Q is None else as_matrix(Q, "Q", store.data.shape[1])
+    if not queries.shape[0]:
+        raise ValueError(f"Q is empty, with shape {queries.shape}; give at least one query.")
+    return queries.tocsr() if is_sparse(queries) else queries
+
+
+def _delivery(store: Store, consume: Consume) -> neighborhoods.Deliver:
+    return lambda numbers, found: consume(as_neighborhoods(store, numbers, found))

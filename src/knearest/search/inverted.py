@@ -1,0 +1,194 @@
+"""The engine for sparse rows: an inverted index, so that a query touches only the rows that share a column with it.
+
+For L2, cost = |q|² + |x|² − 2 Σ qᵢxᵢ. For L1, cost = |q| + |x| − 2 Σ min(|qᵢ|, |xᵢ|) over the columns where the signs
+agree. Either way it is two `sizes` less twice an `overlap`, which float32 gets right to within a few roundings a
+term, relative to the sizes. So the sizes are shrunk by that much, and the result is a lower bound.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knearest.compiled.jit import kernel, step
+from knearest.compiled.memory import load, pointer, scratch, store
+from knearest.compiled.vector import bits, fma, lowest_bit, magnitude, maximum, minimum, splat
+from knearest.metrics.geometry import Geometry, Space
+from knearest.search.collector import Collector, begin, is_due, offer, settle
+from knearest.search.engine import Engine, padded
+
+LANES = 32
+COMMON = 8  # a column that more than one row in this many has is stored in full, and scanned in vectors
+WALK = 8  # a query with fewer postings than one in this many rows revisits them, and skips the scan
+EDGE, SMALLEST = 1e15, 1e-18  # values are clipped to the first; products of values above the second never underflow
+
+
+class Postings(NamedTuple):
+    squared: bool
+    rows: np.ndarray  # the row number of each place
+    sizes: np.ndarray  # for each place; NaN in the padding
+    least_size: float
+    level: bool  # all rows that share no column with a query are at one and the same distance
+    starts: np.ndarray  # for each column
+    places: np.ndarray
+    values: np.ndarray
+    common: np.ndarray  # for each column, its line of `full`, or -1
+    full: np.ndarray
+
+
+class Queries(NamedTuple):
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    sizes: np.ndarray
+
+
+@step
+def _add_postings(postings: Postings, queries: Queries, query: int, overlaps: Any) -> None:
+    places, values = pointer(postings.places, 0), pointer(postings.values, 0)
+    for term in range(queries.starts[query], queries.starts[query + 1]):
+        column, value = queries.columns[term], queries.values[term]
+        low, high = min(value, np.float32(0)), max(value, np.float32(0))
+        for at in range(postings.starts[column], postings.starts[column + 1]):
+            overlaps[places[at]] += value * values[at] if postings.squared else abs(min(max(values[at], low), high))
+
+
+@step
+def _offer(collector: Collector, query: int, cost: float, row: int) -> None:
+    state = collector.states[query]
+    offer(collector, state, 0, cost, row)
+    if is_due(state):
+        settle(collector, query, 0, np.bool_(False))
+
+
+@step
+def _walk(postings: Postings, queries: Queries, collector: Collector, query: int, overlaps: Any) -> None:
+    """Offer the rows whose overlap is not zero, and clear it."""
+    state, size = collector.states[query], queries.sizes[query]
+    for term in range(queries.starts[query], queries.starts[query + 1]):
+        column = queries.columns[term]
+        for place in postings.places[postings.starts[column] : postings.starts[column + 1]]:
+            overlap, overlaps[place] = overlaps[place], 0
+            cost = size + pointer(postings.sizes, place)[0] - 2 * overlap
+            if (cost <= state.bound) & (overlap != 0):
+                _offer(collector, query, cost, postings.rows[place])
+
+
+@step
+def _scan(
+    postings: Postings,
+    queries: Queries,
+    collector: Collector,
+    query: int,
+    overlaps: Any,
+    terms: Any,
+    common: int,
+    walked: bool,
+) -> None:
+    """Add the `common` columns listed in `terms`, offer every row not yet `walked`, and clear the overlaps."""
+    state, size, length = collector.states[query], queries.sizes[query], len(postings.sizes)
+    costs, zeros = scratch(np.float32, LANES), splat(np.float32(0), LANES)
+    # Of rows all tied, a search that keeps no ties needs only the first few.
+    wanted = collector.k if walked and postings.level and collector.width == collector.k else length
+    for first in range(0, length, LANES):
+        sums = load(overlaps, first, LANES)
+        store(overlaps, first, zeros)
+        for term in terms[:common]:
+            value, values = (
+                queries.values[term],
+                load(postings.full, postings.common[queries.columns[term]] * length + first, LANES),
+            )
+            if postings.squared:
+                sums = fma(values, value, sums)
+            else:
+                sums += magnitude(minimum(maximum(values, min(value, 0)), max(value, 0)))
+        lower = fma(sums, -2.0, load(postings.sizes, first, LANES))
+        hits = bits(lower <= state.bound - size) if wanted > 0 else 0
+        if hits:
+            store(costs, 0, lower)
+            hits &= bits(sums == 0.0) if walked else -1
+        while hits:
+            at = lowest_bit(hits)
+            hits, wanted = hits & hits - 1, wanted - 1
+            _offer(collector, query, size + costs[at], postings.rows[first + at])
+
+
+@kernel
+def _search(postings: Postings, queries: Queries, collector: Collector, work: np.ndarray, terms: np.ndarray) -> None:
+    overlaps = pointer(work, 0)
+    for query in range(len(queries.sizes)):
+        state, touched, common = begin(collector, query), 0, 0
+        for term in range(queries.starts[query], queries.starts[query + 1]):
+            column = queries.columns[term]
+            touched += postings.starts[column + 1] - postings.starts[column]
+            terms[common] = term
+            common += postings.common[column] >= 0
+        walked = not common and touched * WALK < len(postings.rows)
+        if walked:
+            _add_postings(postings, queries, query, overlaps)
+            _walk(postings, queries, collector, query, overlaps)
+            settle(collector, query, 0, np.bool_(True))
+        if not walked or queries.sizes[query] + postings.least_size <= state.bound:
+            _add_postings(postings, queries, query, overlaps)
+            _scan(postings, queries, collector, query, overlaps, terms, common, walked)
+            settle(collector, query, 0, np.bool_(True))
+
+
+class Inverted(Engine):
+    best_batch = 512
+
+    def __init__(self, data: Any, rows: np.ndarray, geometry: Geometry, unit: bool) -> None:
+        """For the given `rows` of a CSR matrix; scaled to length 1 if `unit`."""
+        self.geometry, self.unit, self.squared = geometry, unit, geometry.space == Space.L2
+        chosen = data if len(rows) == data.shape[0] else data[rows]
+        self.longest = np.diff(chosen.indptr).max()
+        values, sizes = self._coordinates(chosen)
+        by_column = type(chosen)((values, chosen.indices, chosen.indptr), chosen.shape).tocsc()
+        counts, length = np.diff(by_column.indptr), padded(len(rows), LANES)
+        is_common = counts * COMMON > len(rows)
+        full = np.zeros((np.count_nonzero(is_common), length), np.float32)
+        full[:, : len(rows)] = by_column[:, np.flatnonzero(is_common)].T.toarray()
+        rare = np.repeat(~is_common, counts)
+        self.postings = Postings(
+            self.squared,
+            rows,
+            np.r_[sizes, np.full(length - len(rows), np.nan)].astype(np.float32),
+            float(np.float32(sizes.min())),
+            unit and bool(values.min(initial=1) > SMALLEST),
+            np.r_[0, np.cumsum(counts * ~is_common, dtype=np.int64)],
+            by_column.indices[rare].astype(np.int32, copy=False),
+            by_column.data[rare],
+            np.where(is_common, np.cumsum(is_common) - 1, -1).astype(np.int32),
+            full,
+        )
+        self.work_a_query = 32 * int(len(rows) + (counts.astype(float) ** 2).sum() // len(rows))
+
+    def _coordinates(self, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The float32 values, and the shrunken size of each row."""
+        lengths = np.diff(matrix.indptr)
+        values, filled = matrix.data, lengths > 0
+
+        def by_row(reduce: np.ufunc, terms: np.ndarray) -> np.ndarray:
+            out = np.zeros(len(lengths))
+            out[filled] = reduce.reduceat(terms, matrix.indptr[:-1][filled])
+            return out
+
+        if self.unit:
+            values = values / np.repeat(by_row(np.maximum, np.abs(values)), lengths)
+            values /= np.repeat(np.sqrt(by_row(np.add, values * values)), lengths)
+        values = np.clip(values, -EDGE, EDGE)
+        # An empty row is at cosine distance 1, as if it were a unit vector at right angles to all.
+        sizes = (
+            np.ones(len(lengths)) if self.unit else by_row(np.add, values * values if self.squared else np.abs(values))
+        )
+        return values.astype(np.float32), sizes * (1 - (self.longest + 16) * 2.0**-22) - 1e-30
+
+    def slots(self, queries: int) -> int:
+        return 1
+
+    def collect(self, collector: Collector, points: Any, homes: np.ndarray) -> None:
+        values, sizes = self._coordinates(points)
+        postings = self.postings._replace(level=self.postings.level and bool(values.min(initial=1) > SMALLEST))
+        queries = Queries(points.indptr.astype(np.int64), points.indices.astype(np.int64), values, sizes)
+        _search(
+            postings, queries, collector, np.zeros(len(postings.sizes), np.float32), np.empty(len(values) + 1, np.int64)
+        )

@@ -1,0 +1,219 @@
+"""Splits space into cells of nearby rows, and bounds the cost from a point to a cell. Both engines build on it.
+
+The splits are chosen on a sample, so the rows themselves are read only twice: to find their cell, and by the engine.
+Node 0 is the root; the two children of a node are numbered 2n and 2n + 1 for some n ≥ 1.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knearest.compiled.jit import kernel, step
+from knearest.compiled.memory import CACHE_LINE, frozen, load, pointer, prefetch, reinterpret, scratch
+from knearest.compiled.threads import run_spans
+from knearest.compiled.vector import fma, largest, magnitude, maximum, total
+from knearest.metrics.geometry import Space
+
+MAX_DEPTH = 64
+STACK = 4 * (MAX_DEPTH + 2)
+VOTERS = 32  # sample rows that choose a node's split; the upper nodes use more
+ROUTED_TOGETHER = 32  # independent walks hide each other's latency
+TASK_VALUES = 2**18
+
+
+class Splits(NamedTuple):
+    """A point goes to `child[node] + (point[axis[node]] > value[node])`. A leaf is its own child."""
+
+    axis: np.ndarray
+    value: np.ndarray
+    child: np.ndarray
+    parent: np.ndarray
+
+
+class Cells(NamedTuple):
+    """The rows of a node are `members[starts[node]:starts[node + 1]]`; only leaves have any."""
+
+    splits: Splits
+    starts: np.ndarray
+    members: np.ndarray
+
+
+@step
+def _widest_axis(sample: np.ndarray, voters: Any, count: int, means: Any, spreads: Any) -> int:
+    """The column with the largest mean deviation among the voters, or -1 if they are all alike."""
+    columns = sample.shape[1]
+    for axis in range(columns):
+        means[axis] = spreads[axis] = 0.0
+    for voter in range(count):
+        row = pointer(sample, voters[voter] * columns)
+        for axis in range(columns):
+            means[axis] += row[axis]
+    first = pointer(sample, voters[0] * columns)
+    for axis in range(columns):
+        means[axis] /= count
+    for voter in range(1, count):
+        row = pointer(sample, voters[voter] * columns)
+        for axis in range(columns):
+            spreads[axis] += abs(row[axis] - means[axis]) if row[axis] != first[axis] else 0.0
+    best, widest = -1, 0.0
+    for axis in range(columns):
+        if spreads[axis] > widest:
+            best, widest = axis, spreads[axis]
+    return best
+
+
+@kernel
+def _grow(sample: np.ndarray, order: np.ndarray, leaf_size: int, splits: Splits, moments: np.ndarray) -> int:
+    """Split at the mean of the widest column, which falls between clusters. Returns the number of nodes."""
+    columns = sample.shape[1]
+    means, spreads = pointer(moments, 0), pointer(moments, columns)
+    waiting, size, nodes = scratch(np.int64, STACK), 0, 2
+    node, start, count, depth = 0, 0, len(order), 0
+    while True:
+        here, axis, low = pointer(order, start), -1, 0
+        if count > leaf_size and depth < MAX_DEPTH and nodes + 2 <= len(splits.axis):
+            for voters in (min(count, VOTERS + count // 64), count):
+                if axis < 0:
+                    axis = _widest_axis(sample, here, voters, means, spreads)
+        if axis >= 0:
+            column, value = pointer(sample, axis), means[axis]
+            for at in range(count):
+                row = here[at]
+                here[at], here[low] = here[low], row
+                low += column[row * columns] <= value
+        if 0 < low < count:
+            splits.axis[node], splits.value[node], splits.child[node] = axis, means[axis], nodes
+            splits.parent[nodes] = splits.parent[nodes + 1] = node
+            waiting[size], waiting[size + 1], waiting[size + 2], waiting[size + 3] = (
+                nodes + 1,
+                start + low,
+                count - low,
+                depth + 1,
+            )
+            node, count, depth, nodes, size = nodes, low, depth + 1, nodes + 2, size + 4
+        elif size:
+            size -= 4
+            node, start, count, depth = waiting[size], waiting[size + 1], waiting[size + 2], waiting[size + 3]
+        else:
+            return nodes
+
+
+@kernel
+def _route(splits: Splits, points: np.ndarray, leaves: np.ndarray) -> None:
+    axis, value, child = pointer(splits.axis, 0), pointer(splits.value, 0), pointer(splits.child, 0)
+    columns = points.shape[1]
+    for first in range(0, len(points), ROUTED_TOGETHER):
+        nodes, block, moved = pointer(leaves, first), pointer(points, first * columns), 1
+        while moved:
+            moved = 0
+            for at in range(min(ROUTED_TOGETHER, len(points) - first)):
+                node = nodes[at]
+                below = child[node] + (block[at * columns + axis[node]] > value[node])
+                nodes[at] = below
+                moved |= below ^ node
+
+
+@kernel
+def _sort_by_leaf(leaves: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
+    """A stable counting sort. `starts` comes zeroed, with two more places than there are nodes."""
+    cursors, out = pointer(starts, 1), pointer(order, 0)
+    for leaf in leaves:
+        cursors[leaf + 1] += 1
+    for node in range(1, len(starts) - 1):
+        cursors[node] += cursors[node - 1]
+    for at in range(len(leaves)):
+        leaf = leaves[at]
+        out[cursors[leaf]] = at
+        cursors[leaf] += 1
+
+
+def unsplit(nodes: int) -> Splits:
+    return Splits(
+        np.zeros(nodes, np.int32), np.full(nodes, np.inf), np.arange(nodes, dtype=np.int32), np.zeros(nodes, np.int32)
+    )
+
+
+def scattered(count: int, size: int) -> np.ndarray:
+    """`size` numbers below `count`, one from each stretch of equal length, in a fixed pseudo-random order."""
+    noise = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    noise = (noise ^ noise >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+    stretch = np.argsort((noise >> np.uint64(56)).astype(np.uint8), kind="stable")
+    return stretch * count // size + (noise >> np.uint64(33)).astype(np.int64) % (count // size)
+
+
+def grow_splits(sample: np.ndarray, leaf_size: int) -> Splits:
+    """Splits that leave at most `leaf_size` rows of a shuffled sample in a leaf, where rows can be told apart."""
+    splits = unsplit(4 + min(2 * len(sample), 64 + 6 * len(sample) // leaf_size))
+    order = np.arange(len(sample), dtype=np.int32)
+    nodes = _grow(frozen(sample), order, leaf_size, splits, np.empty(2 * sample.shape[1]))
+    return Splits(*(array[:nodes].copy() for array in splits))
+
+
+def find_leaves(splits: Splits, points: np.ndarray, threads: int) -> np.ndarray:
+    leaves, points = np.zeros(len(points), np.int32), frozen(points)
+    run_spans(
+        lambda a, b: _route(splits, points[a:b], leaves[a:b]),
+        len(points),
+        TASK_VALUES // (8 + points.shape[1]),
+        threads,
+    )
+    return leaves
+
+
+def sort_by_leaf(splits: Splits, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each node starts, and the points in that order."""
+    starts, order = np.zeros(len(splits.axis) + 2, np.int32), np.empty(len(leaves), np.int32)
+    _sort_by_leaf(leaves, starts, order)
+    return starts[:-1], order
+
+
+def partition(points: np.ndarray, rows: np.ndarray | None, cell_rows: int, samples_a_cell: int, threads: int) -> Cells:
+    """Cells of about `cell_rows` rows each, over the given `rows` of `points`, or all."""
+    count = len(points) if rows is None else len(rows)
+    stride = max(1, min(cell_rows // samples_a_cell, count // 1024))
+    chosen = scattered(count, count // stride)
+    splits = grow_splits(points.take(chosen if rows is None else rows[chosen], axis=0), 3 * cell_rows // (2 * stride))
+    leaves = find_leaves(splits, points, threads)
+    starts, order = sort_by_leaf(splits, leaves if rows is None else leaves[rows])
+    return Cells(splits, starts, order if rows is None else rows[order])
+
+
+@step
+def fetch_row(points: np.ndarray, row: int) -> None:
+    start = reinterpret(pointer(points, row * points.shape[1]), np.uint8)
+    for offset in range(0, points.shape[1] * points.itemsize, CACHE_LINE):
+        prefetch(start, offset)
+
+
+@step
+def fit_box(points: np.ndarray, members: np.ndarray, start: int, stop: int, low: Any, high: Any) -> None:
+    """The smallest box around a non-empty range of members."""
+    columns = points.shape[1]
+    for axis in range(columns):
+        low[axis], high[axis] = np.inf, -np.inf
+    for at in range(start, stop):
+        fetch_row(points, members[min(at + 16, len(members) - 1)])
+        row = pointer(points, members[at] * columns)
+        for axis in range(columns):
+            value = np.float64(row[axis])
+            low[axis] = value if value < low[axis] else low[axis]
+            high[axis] = value if value > high[axis] else high[axis]
+
+
+@step
+def add_gaps(space: int, costs: Any, gaps: Any) -> Any:
+    """Add one more column's gaps to a vector of costs in one of the three norms."""
+    if space == Space.L2:
+        return fma(gaps, gaps, costs)
+    return costs + magnitude(gaps) if space == Space.L1 else maximum(costs, magnitude(gaps))
+
+
+@step
+def box_cost(space: int, point: Any, box: Any, width: int, zeros: Any, lanes: int) -> float:
+    """The least cost from `point` to a box, stored as its low then its high corner, each padded to `width`."""
+    costs = zeros
+    for at in range(0, width, lanes):
+        values = load(point, at, zeros)
+        gaps = maximum(maximum(load(box, at, zeros) - values, values - load(box, width + at, zeros)), zeros)
+        costs = add_gaps(space, costs, gaps)
+    return largest(costs) if space == Space.MAX else total(costs)

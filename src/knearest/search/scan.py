@@ -1,0 +1,300 @@
+"""The scan engine, for rows that fill many dimensions: screen in bytes, confirm in float64.
+
+Rows lie in blocks of neighbours, each with its own box and frame. A batch of queries visits the blocks, near ones
+first. The queries that a block's box does not rule out are encoded in its frame, and run against its tiles.
+No matrix of distances is written: a tile's results are compared with each query's threshold at once.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knearest.compiled.jit import Compiled, kernel, specialized, step
+from knearest.compiled.memory import aligned_zeros, frozen, load, pointer, reinterpret, scratch, store
+from knearest.compiled.threads import run_spans
+from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS, tile_operation
+from knearest.compiled.vector import bits, first_bits, lowest_bit, splat
+from knearest.metrics.geometry import NORMS, Geometry, Space
+from knearest.search.collector import Collector, begin, is_due, offer, settle
+from knearest.search.engine import Engine, check_range, padded
+from knearest.search.partition import Cells, box_cost, fetch_row, fit_box, partition, unsplit
+from knearest.search.screens import counts, norms
+from knearest.search.screens.screen import LANES, QUERY_TERMS, ROW_TERMS, Frame, Screen
+
+SCREENS = {
+    Space.L1: norms.L1_SCREEN,
+    Space.L2: norms.L2_SCREEN,
+    Space.MAX: norms.MAX_SCREEN,
+    Space.UNEQUAL: counts.UNEQUAL_SCREEN,
+    Space.BIT_RATIO: counts.RATIO_SCREEN,
+    Space.PRESENT_L2: counts.PRESENT_SCREEN,
+}
+BLOCK_ROWS = 1024  # smaller blocks are skipped more often, but each query is encoded anew for each
+FLAT_BLOCK_ROWS = 8192  # where no block can be skipped
+SPARE_BYTES = 64  # an encoder may write this far past the end of its line
+WITNESSES = 15  # rows that decide a block's centre and unit
+
+
+class Blocks(NamedTuple):
+    cells: Cells
+    columns: int
+    space: int
+    ratio: tuple[float, ...]
+    line_bytes: int
+    first_tiles: np.ndarray  # for each node, as are the next three
+    boxes: np.ndarray  # (nodes, 3, padded columns): the low corner, the high corner and the centre
+    units: np.ndarray
+    coarseness: np.ndarray
+    codes: np.ndarray  # (tiles, line_bytes × TILE_ROWS)
+    terms: np.ndarray  # (tiles, ROW_TERMS, TILE_ROWS)
+
+
+class Visitors(NamedTuple):
+    """Scratch for the queries that visit one block."""
+
+    queries: np.ndarray
+    lines: np.ndarray
+    terms: np.ndarray  # (queries, QUERY_TERMS); the last is the threshold
+    scales: np.ndarray  # (queries, 2): gain and base
+    results: np.ndarray  # (queries, TILE_ROWS)
+    local: np.ndarray
+
+
+@step
+def _frame(blocks: Blocks, node: int, local: Any) -> Frame:
+    width = blocks.boxes.shape[2]
+    box = pointer(blocks.boxes, 3 * node * width)
+    return Frame(
+        blocks.columns,
+        width,
+        pointer(box, 2 * width),
+        box,
+        blocks.units[node],
+        blocks.coarseness[node],
+        blocks.ratio,
+        local,
+    )
+
+
+@step
+def _median_of_three(a: float, b: float, c: float) -> float:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@step
+def _fit_frame(points: np.ndarray, blocks: Blocks, node: int, sums: Any) -> None:
+    """Choose a block's centre and unit from a few of its rows, by medians, so that outliers move neither."""
+    columns, width, members = blocks.columns, blocks.boxes.shape[2], blocks.cells.members
+    start, count = blocks.cells.starts[node], blocks.cells.starts[node + 1] - blocks.cells.starts[node]
+    low = pointer(blocks.boxes, 3 * node * width)
+    high, centre = pointer(low, width), pointer(low, 2 * width)
+    fit_box(points, members, start, start + count, low, high)
+    for at in range(3 * width):
+        sums[at] = 0.0
+    for witness in range(3 * WITNESSES):
+        row, part = (
+            pointer(points, members[start + witness * count // (3 * WITNESSES)] * columns),
+            pointer(sums, witness % 3 * width),
+        )
+        for axis in range(columns):
+            part[axis] += row[axis]
+    extent = 1e-150
+    for axis in range(columns):
+        centre[axis] = _median_of_three(sums[axis], sums[width + axis], sums[2 * width + axis]) / WITNESSES
+        extent = max(extent, high[axis] - centre[axis], centre[axis] - low[axis])
+    reaches = scratch(np.float64, 3)
+    reaches[0] = reaches[1] = reaches[2] = 0.0
+    for witness in range(WITNESSES):
+        row = pointer(points, members[start + witness * count // WITNESSES] * columns)
+        for axis in range(columns):
+            reaches[witness % 3] = max(reaches[witness % 3], abs(row[axis] - centre[axis]))
+    usual = 2 * _median_of_three(reaches[0], reaches[1], reaches[2])
+    blocks.units[node] = usual if 1e-150 < usual < extent else extent
+
+
+@cache
+def _encoder(screen: Screen) -> Compiled:
+    encode_row, word = screen.encode_row, np.int64 if screen.recipe.group == 8 else np.int32
+    group = screen.recipe.group
+
+    def encode(
+        points: np.ndarray, blocks: Blocks, first_node: int, last_node: int, work: np.ndarray, line: np.ndarray
+    ) -> None:
+        columns, width, members = blocks.columns, blocks.boxes.shape[2], blocks.cells.members
+        point, words = pointer(work, 0), reinterpret(pointer(line, 0), word)
+        for node in range(first_node, last_node):
+            start, count = blocks.cells.starts[node], blocks.cells.starts[node + 1] - blocks.cells.starts[node]
+            if count and blocks.space <= Space.MAX:
+                _fit_frame(points, blocks, node, pointer(work, width))
+            frame = _frame(blocks, node, reinterpret(pointer(work, width), np.float32))
+            for at in range(count):
+                fetch_row(points, members[start + min(at + 2, count - 1)])
+                row = pointer(points, members[start + at] * columns)
+                for axis in range(columns):
+                    point[axis] = row[axis]
+                tile, place = blocks.first_tiles[node] + at // TILE_ROWS, at % TILE_ROWS
+                blocks.terms[tile, 0, place], blocks.terms[tile, 1, place], coarseness = encode_row(
+                    frame, point, pointer(line, 0)
+                )
+                blocks.coarseness[node] = max(blocks.coarseness[node], coarseness)
+                packed = reinterpret(pointer(blocks.codes, tile * TILE_ROWS * blocks.line_bytes + place * group), word)
+                for index in range(blocks.line_bytes // group):
+                    packed[index * TILE_ROWS] = words[index]
+
+    return kernel(specialized(encode, screen.name))
+
+
+@step
+def _set_threshold(visitors: Visitors, visitor: int, bound: float) -> None:
+    """A float32 that is within the true threshold is within the rounded one too, since rounding keeps order."""
+    scales = pointer(visitors.scales, 2 * visitor)
+    pointer(visitors.terms, (visitor + 1) * QUERY_TERMS)[-1] = bound / scales[0] - scales[1]
+
+
+@step
+def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, hits: int, rows: Any) -> None:
+    query = np.int64(visitors.queries[visitor])
+    state, scales = collector.states[query], pointer(visitors.scales, 2 * visitor)
+    while hits:
+        place = lowest_bit(hits)
+        hits &= hits - 1
+        offer(
+            collector,
+            state,
+            query,
+            scales[0] * (pointer(visitors.results, visitor * TILE_ROWS)[place] + scales[1]),
+            rows[place],
+        )
+    if is_due(state):
+        settle(collector, query, query, np.bool_(False))
+        _set_threshold(visitors, visitor, state.bound)
+
+
+@cache
+def _searcher(screen: Screen) -> Compiled:
+    encode_query, lower_bounds, tile_results = screen.encode_query, screen.lower_bounds, tile_operation(screen.recipe)
+
+    def search(
+        blocks: Blocks,
+        collector: Collector,
+        points: np.ndarray,
+        homes: np.ndarray,
+        route: np.ndarray,
+        visitors: Visitors,
+    ) -> None:
+        line_bytes, starts = blocks.line_bytes, blocks.cells.starts
+        lines, results, terms = pointer(visitors.lines, 0), pointer(visitors.results, 0), pointer(visitors.terms, 0)
+        for query in range(len(homes)):
+            begin(collector, query)
+        for stop in route:
+            # A query's own block comes first, marked by a negative stop, so that its bound is tight for the rest.
+            node = ~stop if stop < 0 else stop
+            frame, present = _frame(blocks, node, pointer(visitors.local, 0)), 0
+            for query in range(len(homes)):
+                if (homes[query] == node) != (stop < 0):
+                    continue
+                point, bound, floor = pointer(points, query * frame.width), collector.states[query].bound, 0.0
+                if blocks.space <= Space.MAX:
+                    floor = box_cost(blocks.space, point, frame.box, frame.width, splat(0.0, LANES), LANES)
+                if not floor > bound:
+                    gain, base = encode_query(
+                        frame, point, floor, pointer(lines, present * line_bytes), pointer(terms, present * QUERY_TERMS)
+                    )
+                    visitors.queries[present], visitors.scales[present, 0], visitors.scales[present, 1] = (
+                        query,
+                        gain,
+                        base,
+                    )
+                    _set_threshold(visitors, present, bound)
+                    present += 1
+            for first in range(0, starts[node + 1] - starts[node] if present else 0, TILE_ROWS):
+                tile, start = blocks.first_tiles[node] + first // TILE_ROWS, starts[node] + first
+                codes = pointer(blocks.codes, tile * TILE_ROWS * line_bytes)
+                for visitor in range(0, present, TILE_QUERIES):
+                    tile_results(
+                        pointer(results, visitor * TILE_ROWS), codes, pointer(lines, visitor * line_bytes), line_bytes
+                    )
+                first_terms = load(blocks.terms, tile * ROW_TERMS * TILE_ROWS, TILE_ROWS)
+                second_terms = load(blocks.terms, (tile * ROW_TERMS + 1) * TILE_ROWS, TILE_ROWS)
+                real, visitor = first_bits(starts[node + 1] - start), 0
+                while visitor < present:
+                    hits = 0
+                    while visitor < present and not hits:  # no call in here, so the rows' terms stay in registers
+                        own = pointer(terms, visitor * QUERY_TERMS)
+                        lower = lower_bounds(
+                            frame, load(results, visitor * TILE_ROWS, TILE_ROWS), first_terms, second_terms, own
+                        )
+                        hits = bits(lower <= own[QUERY_TERMS - 1])
+                        visitor += 1
+                    if hits & real:
+                        store(results, (visitor - 1) * TILE_ROWS, lower)
+                        _offer_hits(collector, visitors, visitor - 1, hits & real, pointer(blocks.cells.members, start))
+        for query in range(len(homes)):
+            settle(collector, query, query, np.bool_(True))
+
+    return kernel(specialized(search, screen.name))
+
+
+def _consecutive_cells(rows: np.ndarray) -> Cells:
+    starts = np.r_[0 : len(rows) : FLAT_BLOCK_ROWS, len(rows)].astype(np.int32)
+    return Cells(unsplit(len(starts) - 1), starts, rows)
+
+
+class Scan(Engine):
+    def __init__(self, points: np.ndarray, rows: np.ndarray | None, geometry: Geometry, threads: int) -> None:
+        self.geometry, self.screen = geometry, SCREENS[geometry.space]
+        columns = points.shape[1]
+        if geometry.space in NORMS:
+            cells = partition(points, rows, BLOCK_ROWS, 24, threads)
+            self.splits = cells.splits
+        else:
+            cells = _consecutive_cells(np.arange(len(points), dtype=np.int32) if rows is None else rows)
+        sizes = np.diff(cells.starts)
+        first_tiles = np.r_[0, np.cumsum(-(-sizes // TILE_ROWS))]
+        nodes, tiles, line_bytes = (
+            len(sizes),
+            first_tiles[-1],
+            self.screen.recipe.line_bytes(self.screen.payload(columns)),
+        )
+        self.width, self.filled = padded(columns, LANES), np.flatnonzero(sizes)
+        self.work_a_query = len(cells.members) * (line_bytes + 24)
+        self.best_batch = min(max(2**18 // line_bytes, 96), 384) // TILE_QUERIES * TILE_QUERIES
+        self.blocks = Blocks(
+            cells,
+            columns,
+            int(geometry.space),
+            tuple(map(float, geometry.ratio)),
+            line_bytes,
+            first_tiles,
+            np.zeros((nodes, 3, self.width)),
+            np.ones(nodes),
+            np.zeros(nodes),
+            aligned_zeros(tiles * TILE_ROWS * line_bytes, np.uint8),
+            aligned_zeros(tiles * ROW_TERMS * TILE_ROWS, np.float32).reshape(tiles, ROW_TERMS, TILE_ROWS),
+        )
+        encode, points = _encoder(self.screen), frozen(points)
+
+        def encode_span(first: int, last: int) -> None:
+            encode(
+                points, self.blocks, first, last, np.zeros(4 * self.width), np.zeros(line_bytes + SPARE_BYTES, np.uint8)
+            )
+
+        run_spans(encode_span, nodes, 2 + 1024 // columns, threads)
+        check_range(self.blocks.boxes)
+        self.centres = self.blocks.boxes[self.filled, 2]
+
+    def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
+        room = padded(len(points), TILE_QUERIES)
+        visitors = Visitors(
+            np.empty(room, np.int32),
+            np.empty(room * self.blocks.line_bytes + SPARE_BYTES, np.uint8),
+            np.empty((room, QUERY_TERMS), np.float32),
+            np.empty((room, 2)),
+            aligned_zeros(room * TILE_ROWS, np.float32),
+            np.empty(self.width, np.float32),
+        )
+        with np.errstate(all="ignore"):
+            gaps = self.centres - points.mean(axis=0)
+            route = np.r_[~np.unique(homes), self.filled[np.argsort(np.einsum("ij,ij->i", gaps, gaps))]]
+        _searcher(self.screen)(self.blocks, collector, points, homes, route, visitors)

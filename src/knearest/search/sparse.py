@@ -1,0 +1,115 @@
+"""Sparse rows, which are never made dense.
+
+To confirm a pair, the columns that either has are laid side by side, and the metric's one definition runs on those.
+That suits every metric to which a column of two zeros means nothing.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from knearest.compiled.memory import call_distance, distance_address, pointer, reinterpret
+from knearest.metrics.catalog import BOOLEAN, IGNORE_ZEROS, fit_metric
+from knearest.metrics.distances import Pointer
+from knearest.search import planner
+from knearest.search.collector import Ruler
+from knearest.search.engine import Engine
+from knearest.search.inputs import FLOAT64, canonical_csr, check_row_count, stacked
+from knearest.search.store import Batch, Found, Store, run_batches
+from knearest.search.twins import Twins, find_twins
+
+# The 64-bit words of the line that stands for a query. All but LENGTH are addresses.
+DISTANCE, ROW_COLUMNS, ROW_VALUES, QUERY_SIDE, ROW_SIDE, COLUMNS, VALUES, LENGTH = range(8)
+
+
+def _merged_distance(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:
+    """`row` points into the rows' offsets, and `query` at the words above."""
+    words = reinterpret(query, np.int64)
+    row_columns, row_values = reinterpret(words[ROW_COLUMNS], np.int32), reinterpret(words[ROW_VALUES], np.float64)
+    own_columns, own_values = reinterpret(words[COLUMNS], np.int32), reinterpret(words[VALUES], np.float64)
+    query_side, row_side = reinterpret(words[QUERY_SIDE], np.float64), reinterpret(words[ROW_SIDE], np.float64)
+    own, length, other, stop, count = 0, words[LENGTH], row[0], row[1], 0
+    query_side[0] = row_side[0] = 0.0
+    while own < length or other < stop:
+        own_column = own_columns[own] if own < length else columns
+        other_column = row_columns[other] if other < stop else columns
+        query_side[count] = own_values[own] if own_column <= other_column else 0.0
+        row_side[count] = row_values[other] if other_column <= own_column else 0.0
+        own, other, count = own + (own_column <= other_column), other + (other_column <= own_column), count + 1
+    return call_distance(words[DISTANCE], query_side, pointer(row_side, 0), max(count, 1), parameters)
+
+
+def _checked(matrix: Any, metric: str, name: str, first_row: int) -> Any:
+    rows = canonical_csr(matrix, name, first_row)
+    if metric in BOOLEAN:
+        rows.data[:] = 1
+    return rows
+
+
+class Sparse(Store):
+    def __init__(self, data: Any, name: str, parameters: dict[str, Any], twins: Twins | None) -> None:
+        """Takes over checked rows. The engine is built by `build`, or else by the first search."""
+        check_row_count(max(data.shape))
+        self.data, self.name, self.parameters, self.twins = data, name, parameters, twins
+        self.metric = fit_metric(name, np.broadcast_to(1.0, (1, data.shape[1])), parameters)
+        self.may_be_infinite = self.metric.may_be_infinite
+        self.offsets, self.columns = data.indptr.astype(np.int64), data.indices.astype(np.int32, copy=False)
+        self.longest = int(np.diff(self.offsets).max())
+        self.engine: Engine | None = None
+        data.data.setflags(write=False)
+
+    @classmethod
+    def from_matrix(cls, matrix: Any, name: str, parameters: dict[str, Any], threads: int) -> "Sparse":
+        if name not in IGNORE_ZEROS or parameters.get("w") is not None:
+            raise ValueError(
+                f"Metric {name!r} not valid for sparse input{' with weights' * (name in IGNORE_ZEROS)}. "
+                f"Pass a dense array, or use one of: {', '.join(sorted(IGNORE_ZEROS))}."
+            )
+        data = _checked(matrix, name, "X", 0)
+        store = cls(data, name, parameters, find_twins(data, threads))
+        store.build()
+        return store
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Sparse, (self.data, self.name, self.parameters, self.twins)
+
+    def build(self) -> Engine:
+        rows = np.arange(self.points, dtype=np.int32) if self.twins is None else self.twins.first_rows()
+        self.engine = planner.choose_sparse_engine(self.data, rows, self.metric.geometry)
+        return self.engine
+
+    def extended(self, more: Any, threads: int) -> "Sparse":
+        data = stacked(self.data, _checked(more, self.name, "X", 0))
+        return Sparse(data, self.name, self.parameters, find_twins(data, threads))
+
+    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
+        engines = (self.engine or self.build(),)
+
+        def run(start: int, stop: int) -> None:
+            some, blank = _checked(queries[start:stop], self.name, "Q", start), np.zeros(stop - start)
+            work(Batch(engines, np.arange(start, stop), some, some, blank, blank))
+
+        run_batches(engines, queries.shape[0], k, width, threads, run)
+
+    def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
+        queries = batch.queries
+        starts, lengths, columns = (
+            queries.indptr[:-1].astype(np.int64),
+            np.diff(queries.indptr),
+            queries.indices.astype(np.int32),
+        )
+        sides = np.empty((2, lengths.max() + self.longest + 1))
+        lines = np.empty((len(starts), 8), np.int64)
+        lines[:, DISTANCE] = distance_address(self.metric.distance, FLOAT64)
+        lines[:, ROW_COLUMNS:COLUMNS] = [array.ctypes.data for array in (self.columns, self.data.data, *sides)]
+        lines[:, COLUMNS] = columns.ctypes.data + starts * columns.itemsize
+        lines[:, VALUES], lines[:, LENGTH] = queries.data.ctypes.data + starts * queries.data.itemsize, lengths
+        ruler = Ruler(
+            distance_address(_merged_distance, self.offsets.dtype),
+            self.offsets.ctypes.data,
+            self.offsets.itemsize,
+            self.data.shape[1],
+            self.metric.parameters.ctypes.data,
+        )
+        return self.run_engines(ruler, lines.view(np.float64), batch, k, width, radii)

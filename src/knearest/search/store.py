@@ -1,0 +1,99 @@
+"""What `Index` needs of its rows, whatever their form, and the batches in which queries travel."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knearest.compiled.threads import run_spans
+from knearest.search.collector import Ruler, capacity_for, new_collector, room_for
+from knearest.search.engine import Engine
+from knearest.search.twins import Twins
+
+BATCH_BYTES, ALL_BATCHES_BYTES = 2**23, 2**26  # collectors' memory, on one thread and on all
+# In products of bytes: about 0.2 s, so that Ctrl-C is heard; and about 0.1 ms, the cost of waking a thread.
+MOST_WORK, LEAST_WORK = 2 * 10**10, 10**7
+
+
+class Batch(NamedTuple):
+    """Some queries, ready for the engines. Every array has a line for each query."""
+
+    engines: tuple[Engine, ...]
+    numbers: np.ndarray  # positions among all the queries
+    queries: Any  # as the metric reads them
+    points: Any  # as the first engine reads them
+    homes: np.ndarray
+    slack: np.ndarray  # how far rounding may have moved a query and a row apart, in coordinates
+
+    def subset(self, chosen: np.ndarray | slice) -> "Batch":
+        return Batch(self.engines, *(array[chosen] for array in self[1:]))
+
+
+class Found(NamedTuple):
+    """For each query of a batch, the first `counts` entries of its line, in order of (distance, row)."""
+
+    counts: np.ndarray
+    dropped: np.ndarray  # further rows within the limit, for which the line was too short
+    limits: np.ndarray  # the k-th distance, or the radius if that is less
+    distances: np.ndarray
+    rows: np.ndarray
+
+
+class Store(ABC):
+    """Rows and their engines. A store's rows never change: `extended` makes a new one."""
+
+    data: Any
+    twins: Twins | None = None
+    may_be_infinite = False
+
+    @property
+    def points(self) -> int:
+        return self.data.shape[0] if self.twins is None else self.twins.points
+
+    @abstractmethod
+    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
+        """Check a matrix of queries, and call `work` on batches that cover it, on several threads."""
+
+    @abstractmethod
+    def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
+        """The k nearest points within the radius, and all tied with the k-th, each named by its first row."""
+
+    @abstractmethod
+    def extended(self, more: Any, threads: int) -> "Store":
+        """A store of these rows and then `more`."""
+
+    def run_engines(self, ruler: Ruler, lines: np.ndarray, batch: Batch, k: int, width: int, radii: Any) -> Found:
+        collector = new_collector(ruler, batch.engines[0].reach, lines, k, width, batch.engines[0].slots(len(lines)))
+        states = collector.states
+        limits = states["limit"]
+        limits[:], states["slack"] = radii, batch.slack
+        for engine in batch.engines:
+            engine.collect(collector, batch.points, batch.homes)
+        found = Found(states["found"].copy(), states["dropped"], limits, collector.distances, collector.rows)
+        if not self.may_be_infinite and limits.max() == np.inf:
+            last = found.distances[np.arange(len(lines)), found.counts - 1]
+            if (overflowed := np.flatnonzero((found.counts > 0) & (last == np.inf))).size:
+                raise ValueError(
+                    f"A distance from query {batch.numbers[overflowed[0]]} is too large for float64; scale the data down."
+                )
+        return found
+
+
+def batch_limit(engine: Engine, k: int, width: int, threads: int) -> int:
+    """The most queries whose collector and running time stay within bounds."""
+    line = 12 * (room_for(k, width) + (capacity_for(k, width) if engine.slots(2) == 2 else 0)) + 16 * engine.width
+    return max(1, min(min(BATCH_BYTES, ALL_BATCHES_BYTES // threads) // line, MOST_WORK // engine.work_a_query))
+
+
+def run_batches(
+    engines: tuple[Engine, ...], count: int, k: int, width: int, threads: int, work: Callable[[int, int], None]
+) -> None:
+    """Call `work(start, stop)` on equal spans of `count` queries, as many as suit the threads."""
+    if count == 1:
+        return work(0, 1)
+    each = sum(engine.work_a_query for engine in engines) + 2000 * min(k, width)
+    largest = max(1, min(engines[0].best_batch, batch_limit(engines[0], k, width, threads), MOST_WORK // each))
+    threads = max(1, min(threads, count * each // LEAST_WORK))
+    batches = threads * -(-count // (largest * threads))
+    return run_spans(work, count, -(-count // batches), threads)

@@ -1,0 +1,38 @@
+"""The slow, obvious answer that every fast path is held to."""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import haversine_distances
+
+from knearest.metrics.catalog import BOOLEAN
+
+SCIPY_NAMES = {"manhattan": "cityblock", "matching": "hamming", "sokalmichener": "rogerstanimoto"}
+
+
+def all_distances(Q, X, metric="euclidean", **parameters):
+    Q, X = (np.asarray(rows.toarray() if sparse.issparse(rows) else rows, np.float64) for rows in (Q, X))
+    if metric == "haversine":
+        return haversine_distances(Q, X)
+    if metric == "nan_euclidean":
+        squares = (Q[:, None] - X) ** 2
+        shared = (~np.isnan(squares)).sum(axis=2)
+        return np.where(shared, np.sqrt(np.nansum(squares, axis=2) / np.maximum(shared, 1) * X.shape[1]), np.inf)
+    if metric in BOOLEAN:
+        Q, X = Q != 0, X != 0
+    distances = cdist(Q, X, SCIPY_NAMES.get(metric, metric), **parameters)
+    return np.where(np.isnan(distances), float(metric in ("cosine", "correlation")), distances)
+
+
+def assert_nearest(found, expected, k, noise=0.0):
+    """`found` holds the k nearest by (distance, row). Rows may swap only where the oracle's rounding decides."""
+    distances, rows = found
+    order = np.argsort(expected, axis=1, kind="stable")[:, :k]
+    np.testing.assert_allclose(distances, np.take_along_axis(expected, order, 1), rtol=1e-12, atol=noise)
+    np.testing.assert_allclose(distances, np.take_along_axis(expected, rows, 1), rtol=1e-12, atol=noise)
+    tied = distances[:, 1:] == distances[:, :-1]
+    assert ((distances[:, 1:] > distances[:, :-1]) | (tied & (rows[:, 1:] > rows[:, :-1]))).all()
+    same_values = (distances == np.take_along_axis(expected, order, 1)).all(axis=1)
+    same_values &= (distances == np.take_along_axis(expected, rows, 1)).all(axis=1)
+    if not noise:
+        np.testing.assert_array_equal(rows[same_values], order[same_values])
