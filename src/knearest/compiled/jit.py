@@ -6,35 +6,104 @@ output and scratch array. Each dtype, layout and read-only flag compiles again, 
 """
 
 from collections.abc import Callable
+from functools import cache, wraps
 from typing import Any
 
 import numba
+from numba import types
+from numba.core import cgutils, compiler
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
 
 from knearest.compiled.cache import KernelCache
 
-OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS = {"error_model": "numpy", "_nrt": False}
 
 Compiled = Callable[..., Any]
 
 
 def kernel(function: Compiled) -> Compiled:
     """A function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     return dispatcher
 
 
 def step(function: Compiled) -> Compiled:
-    """A function that only kernels call. LLVM inlines it."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
+    """A function that only kernels call, with positional arguments. LLVM inlines it."""
+    return _callee(function, forceinline=True)
 
 
 def routine(function: Compiled) -> Compiled:
-    """A function that only kernels call, and that is too long or too rarely run to inline at every call."""
-    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+    """A step that is too long, or too rarely run, to inline at every call."""
+    return _callee(function, forceinline=False)
 
 
 def specialized(closure: Compiled, variant: str) -> Compiled:
     """Name one of several closures made from the same source, so that their symbols and cache files differ."""
     closure.__name__ = closure.__qualname__ = f"{closure.__name__}_{variant}"
     return closure
+
+
+def operation(function: Callable[..., Any]) -> Any:
+    """Make a kernel operation of `function(*types)`, which returns the result's type and an emitter.
+
+    The emitter is called as `emit(context, builder, *values)`.
+    """
+
+    def typer(typing_context: Any, *arguments: Any) -> Any:
+        given = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], types.StarArgTuple) else arguments
+        result, emit = function(*given)
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = emit(context, builder, *cgutils.unpack_tuple(builder, values[0]))
+            return context.get_dummy_value() if result is types.none else value
+
+        return result(types.StarArgTuple.from_types(given)), generate
+
+    typer.__name__, typer.__doc__ = function.__name__, function.__doc__
+    return intrinsic(prefer_literal=True)(typer)
+
+
+class _LinkOnlyLibrary(JITCodeLibrary):
+    """Code that is optimized and assembled only as part of the kernels that call it.
+
+    Numba would do both for every callee, and again at each level above it, which doubles the first run's wait.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _callee(function: Compiled, forceinline: bool) -> Compiled:
+    @cache
+    def compile_for(*arguments: Any) -> Any:
+        flags = compiler.Flags()
+        only_code = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": forceinline}
+        cpu_target.options.parse_as_flags(flags, {"nopython": True, "boundscheck": None, **only_code, **OPTIONS})
+        flags.no_compile = True
+        context = cpu_target.target_context
+        library = _LinkOnlyLibrary(context.codegen(), function.__qualname__)
+        return compiler.compile_extra(cpu_target.typing_context, context, function, arguments, None, flags, {}, library)
+
+    @wraps(function)
+    def call(*given: Any) -> Any:
+        compiled = compile_for(*map(types.unliteral, given))  # not once for each constant that it is called with
+
+        def emit(context: Any, builder: Any, *values: Any) -> Any:
+            context.add_linking_libs([compiled.library])
+            casts = zip(values, given, compiled.signature.args, strict=True)
+            return context.call_internal(
+                builder, compiled.fndesc, compiled.signature, [context.cast(builder, *c) for c in casts]
+            )
+
+        return compiled.signature.return_type, emit
+
+    return operation(call)

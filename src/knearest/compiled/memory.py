@@ -15,7 +15,8 @@ from numba.core import cgutils
 from numba.core.ccallback import CFunc
 
 from knearest.compiled.cache import KernelCache
-from knearest.compiled.vector import I8, I32, I64, Vector, call_llvm, lanes_of, operation
+from knearest.compiled.jit import OPTIONS, operation
+from knearest.compiled.vector import I8, I32, I64, Vector, call_llvm, lanes_of
 
 CACHE_LINE = 64
 
@@ -125,7 +126,7 @@ def prefetch(source: Any, position: Any) -> Any:
 def _compile_distance(function: Callable[..., Any], row_dtype: np.dtype) -> Any:
     doubles = types.CPointer(types.float64)
     arguments = (doubles, types.CPointer(from_dtype(row_dtype)), types.intp, doubles)
-    compiled = CFunc(function, (arguments, types.float64), {}, {"error_model": "numpy", "_nrt": False})
+    compiled = CFunc(function, (arguments, types.float64), {}, dict(OPTIONS))
     compiled._cache = KernelCache(function)
     compiled.compile()
     return compiled

@@ -19,9 +19,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from knearest.compiled.jit import step
+from knearest.compiled.jit import operation, step
 from knearest.compiled.target import FEATURES, TARGET
-from knearest.compiled.vector import I8, I16, I32, I64, call_llvm, call_overloaded, operation, pick, repeat
+from knearest.compiled.vector import I8, I16, I32, I64, call_llvm, call_overloaded, pick, repeat
 
 TILE_ROWS, TILE_QUERIES, LANES = TARGET.tile_rows, TARGET.tile_queries, TARGET.lanes
 HALF_SUMS = TARGET.name == "avx2"

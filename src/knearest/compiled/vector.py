@@ -13,7 +13,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
+
+from knearest.compiled.jit import operation
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 
@@ -32,26 +34,6 @@ class Vector(types.Type):
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.lanes))
-
-
-def operation(function: Callable[..., Any]) -> Any:
-    """Make a kernel operation of `function(*types)`, which returns the result's type and an emitter.
-
-    The emitter is called as `emit(context, builder, *values)`.
-    """
-
-    def typer(typing_context: Any, *arguments: Any) -> Any:
-        given = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], types.StarArgTuple) else arguments
-        result, emit = function(*given)
-
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = emit(context, builder, *cgutils.unpack_tuple(builder, values[0]))
-            return context.get_dummy_value() if result is types.none else value
-
-        return result(types.StarArgTuple.from_types(given)), generate
-
-    typer.__name__, typer.__doc__ = function.__name__, function.__doc__
-    return intrinsic(prefer_literal=True)(typer)
 
 
 def lanes_of(lanes: Any) -> int:

@@ -57,7 +57,7 @@ def _offer(collector: Collector, query: int, cost: float, row: int) -> None:
     state = collector.states[query]
     offer(collector, state, 0, cost, row)
     if is_due(state):
-        settle(collector, query, 0, np.bool_(False))
+        settle(collector, query, 0, False)
 
 
 @step
@@ -126,11 +126,11 @@ def _search(postings: Postings, queries: Queries, collector: Collector, work: np
         if walked:
             _add_postings(postings, queries, query, overlaps)
             _walk(postings, queries, collector, query, overlaps)
-            settle(collector, query, 0, np.bool_(True))
+            settle(collector, query, 0, True)
         if not walked or queries.sizes[query] + postings.least_size <= state.bound:
             _add_postings(postings, queries, query, overlaps)
             _scan(postings, queries, collector, query, overlaps, terms, common, walked)
-            settle(collector, query, 0, np.bool_(True))
+            settle(collector, query, 0, True)
 
 
 class Inverted(Engine):

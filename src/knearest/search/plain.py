@@ -23,9 +23,9 @@ def _measure_all(collector: Collector, rows: np.ndarray) -> None:
             for row in rows[first : first + block]:
                 measure(collector, query, state, row)
                 if state.found == collector.distances.shape[1]:
-                    _trim(collector, query, np.bool_(False))
+                    _trim(collector, query, False)
             if first + block >= len(rows):
-                _trim(collector, query, np.bool_(True))
+                _trim(collector, query, True)
 
 
 class Plain(Engine):

@@ -167,7 +167,7 @@ def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, hits: in
             rows[place],
         )
     if is_due(state):
-        settle(collector, query, query, np.bool_(False))
+        settle(collector, query, query, False)
         _set_threshold(visitors, visitor, state.bound)
 
 
@@ -231,7 +231,7 @@ def _searcher(screen: Screen) -> Compiled:
                         store(results, (visitor - 1) * TILE_ROWS, lower)
                         _offer_hits(collector, visitors, visitor - 1, hits & real, pointer(blocks.cells.members, start))
         for query in range(len(homes)):
-            settle(collector, query, query, np.bool_(True))
+            settle(collector, query, query, True)
 
     return kernel(specialized(search, screen.name))
 

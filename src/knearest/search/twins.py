@@ -63,7 +63,8 @@ def _link(content: np.ndarray, offsets: np.ndarray, hashes: np.ndarray, last_row
     for row in range(len(hashes)):
         prefetch(last_rows, hashes[min(row + 16, len(hashes) - 1)] & mask)
         start, size, place = offsets[row], offsets[row + 1] - offsets[row], hashes[row] & mask
-        while (other := last_rows[place]) != NO_TWIN:
+        other = last_rows[place]
+        while other != NO_TWIN:
             if hashes[other] == hashes[row] and offsets[other + 1] - offsets[other] == size:
                 differ, there = 0, offsets[other]
                 for at in range(0, size, 8):
@@ -71,6 +72,7 @@ def _link(content: np.ndarray, offsets: np.ndarray, hashes: np.ndarray, last_row
                 if not differ:
                     break
             place = place + 1 & mask
+            other = last_rows[place]
         if other == NO_TWIN:
             twins.point_of_row[row] = points
             points += 1

@@ -81,13 +81,13 @@ def _quantize(frame: Frame, point: Any, line: Any, level: int, is_row: bool) -> 
 
 @step
 def _l2_row(frame: Frame, point: Any, line: Any) -> tuple[float, float, float]:
-    norm, scale, residual = _quantize(frame, point, line, np.int64(ROW_LEVEL), np.bool_(True))
+    norm, scale, residual = _quantize(frame, point, line, ROW_LEVEL, True)
     return norm, scale, residual / scale
 
 
 @step
 def _l2_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
-    norm, scale, residual = _quantize(frame, point, line, np.int64(QUERY_LEVEL), np.bool_(False))
+    norm, scale, residual = _quantize(frame, point, line, QUERY_LEVEL, False)
     terms[0], terms[1], terms[2] = -scale, -(norm + residual) * frame.coarseness, -residual
     return 2 * frame.unit * frame.unit, np.float64(norm) * norm * (1 - float32_rounding(frame)) / 2 - 1e-25
 
