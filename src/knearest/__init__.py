@@ -7,10 +7,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from knearest.estimators.classifiers import KNeighborsClassifier as KNeighborsClassifier
+    from knearest.estimators.classifiers import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from knearest.estimators.imputer import KNNImputer as KNNImputer
+    from knearest.estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
+    from knearest.estimators.regressors import KNeighborsRegressor as KNeighborsRegressor
+    from knearest.estimators.regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+    from knearest.estimators.unsupervised import KNeighborsTransformer as KNeighborsTransformer
+    from knearest.estimators.unsupervised import NearestNeighbors as NearestNeighbors
+    from knearest.estimators.unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
+    from knearest.estimators.unsupervised import kneighbors_graph as kneighbors_graph
+    from knearest.estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
     from knearest.search.index import Index as Index
 
 _HOMES = {
     "Index": "search.index",
+    "KNeighborsClassifier": "estimators.classifiers",
+    "RadiusNeighborsClassifier": "estimators.classifiers",
+    "KNNImputer": "estimators.imputer",
+    "LocalOutlierFactor": "estimators.outliers",
+    "KNeighborsRegressor": "estimators.regressors",
+    "RadiusNeighborsRegressor": "estimators.regressors",
+    "NearestNeighbors": "estimators.unsupervised",
+    "KNeighborsTransformer": "estimators.unsupervised",
+    "RadiusNeighborsTransformer": "estimators.unsupervised",
+    "kneighbors_graph": "estimators.unsupervised",
+    "radius_neighbors_graph": "estimators.unsupervised",
 }
 __all__ = list(_HOMES)
 

@@ -134,13 +134,14 @@ class ClassTally:
             masses = sum_by_group(entry_of_row, weights, len(pairs))
             self._entries = _Entries(starts.astype(np.int32), (pairs % n_classes).astype(np.int32), masses)
 
-    def shares(self, ballots: Ballots, out: np.ndarray | None = None) -> np.ndarray:
+    def shares(self, ballots: Ballots, out: np.ndarray | None = None, winners: np.ndarray = NO_NUMBERS) -> np.ndarray:
         """Each class's share of the vote, or all zeros where nobody votes.
 
         Returns (batch, n_classes); or writes to the lines `ballots.queries` of `out`, which must hold zeros.
+        `winners`, laid out likewise, receives the first class with the highest share, or `NOBODY`.
         """
         shares = np.zeros((len(ballots.queries), self.n_classes)) if out is None else out
-        self._count(ballots, out is None, NO_NUMBERS, NO_NUMBERS, shares)
+        self._count(ballots, out is None, NO_NUMBERS, winners, shares)
         return shares
 
     def winners(self, ballots: Ballots, tie_break: str = "first", out: np.ndarray | None = None) -> np.ndarray:

@@ -1,17 +1,15 @@
 """Decides which neighbours vote, and with how much."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knearest.compiled.jit import kernel
+from knearest.search.index import Index
+from knearest.search.neighborhoods import Neighborhoods
 from knearest.voting.sums import ROUNDING, add, sum_by_group
 from knearest.voting.weightings import Weighting, call_weighting, named_weighting
-
-if TYPE_CHECKING:
-    from knearest.search.index import Index
-    from knearest.search.neighborhoods import Neighborhoods
 
 # Stand-ins for absent arrays, so that each kernel compiles once.
 ALL_ONES = np.empty(0)
@@ -98,7 +96,7 @@ def _fill(
 class Poll:
     """The rows of an index as voters. Build it again after `index.add`."""
 
-    def __init__(self, index: "Index", sample_weight: np.ndarray | None = None) -> None:
+    def __init__(self, index: Index, sample_weight: np.ndarray | None = None) -> None:
         self.index = index
         self.mass = index.weigh(sample_weight)
         weights, point_of_row = self.mass.of_row, index.point_of_row
@@ -112,7 +110,7 @@ class Poll:
         With `queries=None` every training row is a query, and has no vote on itself.
         """
 
-        def consume(batch: "Neighborhoods") -> None:
+        def consume(batch: Neighborhoods) -> None:
             tally(self.cast(batch, rule, leave_out=queries is None))
 
         if rule.radius is None:
@@ -120,7 +118,7 @@ class Poll:
         else:
             self.index.visit_within(queries, rule.radius, consume)
 
-    def cast(self, batch: "Neighborhoods", rule: Rule, leave_out: bool = False) -> Ballots:
+    def cast(self, batch: Neighborhoods, rule: Rule, leave_out: bool = False) -> Ballots:
         """The ballots of one batch, which may come from a search for any k at least as large as the rule's."""
         own_points, own_masses = NO_NUMBERS, ALL_ONES
         if leave_out:

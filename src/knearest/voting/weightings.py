@@ -39,7 +39,10 @@ def named_weighting(name: str | None) -> Weighting | None:
 
 def call_weighting(function: Weighting, distances: np.ndarray) -> np.ndarray:
     """A user's function's weights, checked. Infinite weights, if any, take the whole vote, as exact matches do."""
-    weights = np.array(list(function(distances.copy())), dtype=np.float64)
+    returned = function(distances.copy())
+    if returned is None:  # as in scikit-learn, this means equal weights
+        return np.ones(distances.shape)
+    weights = np.asarray(returned, np.float64)
     if weights.shape not in (distances.shape, distances.shape[1:], (1, distances.shape[1])):
         raise ValueError(
             f"The weights function returned shape {weights.shape} for distances of shape {distances.shape}; "

@@ -1,0 +1,259 @@
+"""Classifiers by the vote of the k nearest rows, or of all rows within a radius."""
+
+import warnings
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn import neighbors
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+
+from knearest.estimators.searching import can_add_rows
+from knearest.estimators.supervised import ANY_VOTE, NearestVoting, RadiusVoting, Supervised
+from knearest.estimators.targets import class_scales, encoded_labels, merged_classes
+from knearest.voting.classes import NOBODY, TIE_BREAKS, ClassTally
+from knearest.voting.poll import Ballots
+from knearest.voting.sums import sum_by_group
+
+ANY_CLASS_VOTE = {
+    **ANY_VOTE,
+    "class_weight": [StrOptions({"balanced"}), dict, list, None],
+    "tie_break": [StrOptions(set(TIE_BREAKS))],
+}
+
+
+class Output(NamedTuple):
+    """One column of y."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+    class_weight: np.ndarray | None
+
+
+class Classifying(Supervised):
+    @available_if(can_add_rows)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, with the same result as one `fit` on all rows so far. A call that fails changes nothing.
+
+        New labels may appear at any time. `classes` (a list of them, for several outputs) names labels in advance, so
+        that the columns of `predict_proba` keep their places.
+        """
+        return self._learn(X, y, sample_weight, more=self.__sklearn_is_fitted__(), classes=classes)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Labels (queries,) or (queries, outputs). With X=None, each training row's label by the other rows' vote."""
+        queries = self._queries(X)
+        winners = [np.empty(self._count(queries), np.int32) for _ in self._tallies]
+
+        def tally(ballots: Ballots) -> None:
+            for output, codes in zip(self._tallies, winners, strict=True):
+                output.winners(ballots, self.tie_break, codes)
+
+        self._vote(queries, tally)
+        labels = []
+        for output, (classes, codes) in enumerate(zip(self._class_lists, winners, strict=True)):
+            if codes.min() == NOBODY:  # which is -1, and so takes the last label
+                label = self._outlier_label(output, codes == NOBODY)
+                classes = np.append(classes, np.array(label, object if classes.dtype == object else None))
+            labels.append(classes.take(codes))
+        return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
+
+    def predict_proba(self, X: Any) -> Any:
+        """Shares of the vote (queries, classes) in the order of `classes_`; for several outputs, a list of them."""
+        queries = self._queries(X)
+        count = self._count(queries)
+        results = [(np.zeros((count, output.n_classes)), np.empty(count, np.int32)) for output in self._tallies]
+
+        def tally(ballots: Ballots) -> None:
+            for output, (shares, codes) in zip(self._tallies, results, strict=True):
+                output.shares(ballots, shares, codes)
+
+        self._vote(queries, tally)
+        for output, (classes, (shares, codes)) in enumerate(zip(self._class_lists, results, strict=True)):
+            if codes.min() == NOBODY:
+                shares[codes == NOBODY] = classes == self._outlier_label(output, codes == NOBODY)
+        return [shares for shares, _ in results] if self.outputs_2d_ else results[0][0]
+
+    @property
+    def _class_lists(self) -> list[np.ndarray]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    def _read_targets(
+        self, y: Any, n_rows: int, weights: np.ndarray | None, more: bool, classes: Any = None
+    ) -> list[Output]:
+        columns = encoded_labels(y, n_rows)
+        if more and len(columns) != len(self._tallies):
+            raise ValueError(f"y has {len(columns)} outputs, but had {len(self._tallies)} before; give the same ones.")
+        announced = [None] * len(columns) if classes is None else classes if len(columns) > 1 else [classes]
+        class_weights = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(columns)
+        for name, given in (("classes", announced), ("class_weight", class_weights)):
+            if len(given) != len(columns):
+                raise ValueError(f"{name} lists {len(given)} outputs, but y has {len(columns)}; give one for each.")
+        outputs = []
+        for output, (labels, codes) in enumerate(columns):
+            parts = [(self._class_lists[output], self._tallies[output].codes)] if more else []
+            parts.append((labels, codes))
+            if announced[output] is not None:
+                named = np.unique(announced[output])
+                if len(strays := np.setdiff1d(merged_classes(named, labels), named)):
+                    raise ValueError(f"y holds {strays.tolist()}, which `classes` lacks; list every label, or none.")
+                parts.append((named, codes[:0]))
+            if len(parts) > 1:
+                labels = parts[0][0]
+                for part, _ in parts[1:]:
+                    labels = merged_classes(labels, part)
+                codes = np.concatenate([np.searchsorted(labels, part).astype(np.int32)[at] for part, at in parts])
+            scales = None
+            if class_weights[output] is not None:
+                scales = class_scales(class_weights[output], labels, sum_by_group(codes, weights, len(labels)))
+            outputs.append(Output(labels, codes, scales))
+        return outputs
+
+    def _keep_targets(self, outputs: list[Output]) -> None:
+        self._tallies = [ClassTally(self._poll, codes, len(classes), scales) for classes, codes, scales in outputs]
+        self.outputs_2d_ = len(outputs) > 1
+        self.classes_ = [output.classes for output in outputs] if self.outputs_2d_ else outputs[0].classes
+
+
+class KNeighborsClassifier(Classifying, NearestVoting, neighbors.KNeighborsClassifier):
+    """Classifies by the vote of the k nearest rows. Rows tied at the k-th distance share the remaining votes.
+
+    Takes the arguments of scikit-learn's class, with the same defaults, and these:
+
+    weights : also "inverse-square" and the other names in docs/answers.md.
+    class_weight : None, "balanced", a dict from label to weight, or a list of those for several outputs.
+        Scales each class's votes.
+    tie_break : "first" gives a tied vote to the first of `classes_`, and "nearest" to the class with nearer voters.
+    n_jobs : None uses every core that the process may use.
+
+    >>> model = KNeighborsClassifier(3).fit([[0], [1], [2], [3]], ["a", "a", "b", "b"])
+    >>> model.predict([[1.1]]).tolist(), model.predict_proba([[1.5]]).tolist()
+    (['a'], [[0.5, 0.5]])
+    """
+
+    _parameter_constraints: ClassVar = {**neighbors.KNeighborsClassifier._parameter_constraints, **ANY_CLASS_VOTE}
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        tie_break: str = "first",
+    ) -> None:
+        super().__init__(
+            n_neighbors,
+            weights=weights,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            metric=metric,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+        )
+        self.class_weight = class_weight
+        self.tie_break = tie_break
+
+    def _outlier_label(self, output: int, silent: np.ndarray) -> Any:
+        self._nobody_voted(silent)
+
+
+class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeighborsClassifier):
+    """Classifies by the vote of all rows within `radius`.
+
+    Takes the arguments of scikit-learn's class, and `class_weight` and `tie_break` as `KNeighborsClassifier` does.
+    A query with no voter gets `outlier_label`: a label, one for each output, "most_frequent", or None for an error.
+
+    >>> model = RadiusNeighborsClassifier(1.0, outlier_label=-1).fit([[0], [1], [5]], [7, 7, 8])
+    >>> model.predict([[0.5], [4.5]]).tolist()
+    [7, 8]
+    """
+
+    _parameter_constraints: ClassVar = {**neighbors.RadiusNeighborsClassifier._parameter_constraints, **ANY_CLASS_VOTE}
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Any = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        outlier_label: Any = None,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        class_weight: Any = None,
+        tie_break: str = "first",
+    ) -> None:
+        super().__init__(
+            radius,
+            weights=weights,
+            algorithm=algorithm,
+            leaf_size=leaf_size,
+            p=p,
+            metric=metric,
+            outlier_label=outlier_label,
+            metric_params=metric_params,
+            n_jobs=n_jobs,
+        )
+        self.class_weight = class_weight
+        self.tie_break = tie_break
+
+    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+        """Index a copy of X (rows, columns), with y (rows,) or (rows, outputs).
+
+        There is no `sample_weight`. Weights of 0 can empty a radius, which is an error by default, and scikit-learn
+        requires that a classifier which takes weights can then still predict its own training rows.
+        """
+        return self._learn(X, y, None, more=False)
+
+    @available_if(can_add_rows)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add rows, as `KNeighborsClassifier.partial_fit` does."""
+        return self._learn(X, y, None, more=self.__sklearn_is_fitted__(), classes=classes)
+
+    def _read_targets(self, *arguments: Any, **options: Any) -> list[Output]:
+        outputs = super()._read_targets(*arguments, **options)
+        self._named_outlier_labels([output.classes for output in outputs])
+        return outputs
+
+    def _keep_targets(self, outputs: list[Output]) -> None:
+        super()._keep_targets(outputs)
+        self.outlier_label_ = self._named_outlier_labels(self._class_lists)
+        if self.outlier_label_ is None and self.outlier_label is not None:
+            self.outlier_label_ = [output.classes[np.bincount(output.codes).argmax()] for output in outputs]
+
+    def _named_outlier_labels(self, class_lists: list[np.ndarray]) -> list[Any] | None:
+        """`outlier_label` for each output, or None if it names no label."""
+        given = self.outlier_label
+        if given is None or (isinstance(given, str) and given == "most_frequent"):
+            return None
+        labels = [given] * len(class_lists) if np.isscalar(given) else list(given)
+        if len(labels) != len(class_lists):
+            raise ValueError(f"outlier_label has {len(labels)} labels for {len(class_lists)} outputs; give one each.")
+        for label, classes in zip(labels, class_lists, strict=True):
+            is_text = classes.dtype.kind in "OUT"
+            if not np.isscalar(label) or (classes.dtype != object and isinstance(label, str) != is_text):
+                raise TypeError(f"outlier_label holds {label!r}; give one label of the same type as {classes[:3]}.")
+        return labels
+
+    def _outlier_label(self, output: int, silent: np.ndarray) -> Any:
+        if self.outlier_label_ is None:
+            raise ValueError(
+                f"No neighbors found for test samples {np.flatnonzero(silent)!r}; "
+                "widen the radius, or set outlier_label."
+            )
+        label = self.outlier_label_[output]
+        if label not in self._class_lists[output].tolist():
+            warnings.warn(
+                f"Outlier label {label} is not in training classes, so outliers have a probability of 0 for each.",
+                stacklevel=3,
+            )
+        return label

@@ -1,0 +1,99 @@
+"""Filling gaps from the nearest rows."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from sklearn import impute
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from knearest.estimators.supervised import ANY_VOTE
+from knearest.search.index import Index
+from knearest.voting.gaps import fill_gaps
+from knearest.voting.poll import Rule
+
+
+class _GappedMetric(NamedTuple):
+    """A user's metric on rows with gaps. The index holds no NaN for it, so each row is followed by its gap flags."""
+
+    function: Callable[..., float]
+    missing_values: float
+
+    def __call__(self, first: np.ndarray, second: np.ndarray) -> float:
+        halves = (first.reshape(2, -1), second.reshape(2, -1))
+        rows = (np.where(gaps, self.missing_values, values) for values, gaps in halves)
+        distance = self.function(*rows, missing_values=self.missing_values)
+        return np.inf if np.isnan(distance) else distance
+
+
+class KNNImputer(impute.KNNImputer):
+    """Fills each gap with the mean of the k nearest rows that have its column, or else with the column's mean.
+
+    Takes the arguments of scikit-learn's class. Rows tied at the k-th distance share the remaining places.
+
+    >>> KNNImputer(n_neighbors=2).fit_transform([[1, 10], [2, 20], [9, 90], [1.4, np.nan]])[3].tolist()
+    [1.4, 15.0]
+    """
+
+    _parameter_constraints: ClassVar = {**impute.KNNImputer._parameter_constraints, "weights": ANY_VOTE["weights"]}
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index a copy of X (rows, columns), whose gaps hold `missing_values`. y is ignored."""
+        self._validate_params()
+        X, gaps = self._read(X, reset=True)
+        self._values = np.where(gaps, np.nan, X)
+        self._kept = ~gaps.all(axis=0)
+        self._column_means = np.zeros(X.shape[1])
+        for column in np.flatnonzero(self._kept):  # sorted, so that row order changes no bit
+            present = np.sort(X[~gaps[:, column], column]).astype(np.float64)
+            self._column_means[column] = (present / len(present)).sum()
+        metric = _GappedMetric(self.metric, self._marker) if callable(self.metric) else self.metric
+        self._index = Index(self._coordinates(self._values, gaps), metric)
+        if not callable(metric):
+            self._values = None  # the index has them
+        self.indicator_ = None
+        if self.add_indicator:
+            indicator = impute.MissingIndicator(missing_values=self._marker, error_on_new=False)
+            self.indicator_ = indicator.set_output(transform="default").fit(X)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """X (rows, columns) with its gaps filled.
+
+        Columns that were empty at fit are dropped, or set to 0 under `keep_empty_features`.
+        """
+        check_is_fitted(self)
+        X, gaps = self._read(X, reset=False, copy=self.copy, force_writeable=True)
+        flags = None if self.indicator_ is None else self.indicator_.transform(X)
+        wanted = gaps & self._kept
+        if len(rows := np.flatnonzero(wanted.any(axis=1))):
+            queries = self._coordinates(np.where(gaps[rows], np.nan, X[rows]), gaps[rows])
+            values = self._index.data if self._values is None else self._values
+            means = fill_gaps(self._index, values, queries, wanted[rows], Rule(self.n_neighbors, self.weights))
+            X[wanted] = np.where(np.isnan(means), self._column_means, means)[wanted[rows]]
+        if self.keep_empty_features:
+            X[:, ~self._kept] = 0
+        elif not self._kept.all():
+            X = X[:, self._kept]
+        return X if flags is None else np.hstack((X, flags))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of `transform`'s columns."""
+        names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        kept = names if self.keep_empty_features else names[self._kept]
+        return kept if self.indicator_ is None else np.concatenate((kept, self.indicator_.get_feature_names_out(names)))
+
+    @property
+    def _marker(self) -> Any:
+        """What a gap holds once X is floats: None and pandas' NA have become NaN."""
+        return self.missing_values if isinstance(self.missing_values, int | float | np.number) else np.nan
+
+    def _read(self, X: Any, **options: bool) -> tuple[np.ndarray, np.ndarray]:
+        is_number = not np.isnan(self._marker)
+        finite = True if is_number else "allow-nan"
+        X = validate_data(self, X, dtype=(np.float64, np.float32), ensure_all_finite=finite, **options)
+        return X, np.equal(X, self._marker) if is_number else np.isnan(X)
+
+    def _coordinates(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        return np.hstack((np.where(gaps, 0, values), gaps)) if callable(self.metric) else values

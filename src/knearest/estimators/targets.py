@@ -1,0 +1,132 @@
+"""Checks what comes with the rows: labels, values and weights."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array
+
+
+def _target_array(y: Any, n_rows: int) -> np.ndarray:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = y.toarray() if issparse(y) else np.asarray(y)
+    if y.ndim not in (1, 2) or not y.size or y.dtype.kind == "c":
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: [{n_rows}, {len(y)}]. "
+            "Give one target for each row of X."
+        )
+    return y
+
+
+def checked_values(y: Any, n_rows: int) -> np.ndarray:
+    """Finite float64 targets, (rows,) or (rows, outputs)."""
+    y = _target_array(y, n_rows)
+    try:
+        values = y.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold a number for every row ({error}); for labels, use a classifier.") from None
+    if not np.isfinite(values).all():
+        row = np.nonzero(~np.isfinite(values))[0][0]
+        fault = "NaN" if np.isnan(values[row]).any() else "infinity"
+        raise ValueError(f"Input y contains {fault}, first at row {row}; drop the rows that have no finite target.")
+    return values
+
+
+def encoded_labels(y: Any, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each output, its sorted classes and each row's place among them, as int32."""
+    y = _target_array(y, n_rows)
+    if y.ndim == 2 and y.shape[1] == 1:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+    return [_encode(column) for column in y.reshape(n_rows, -1).T]
+
+
+def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if labels.dtype.kind in "OUT":
+        classes, codes = _encode_text(labels)
+    elif labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() <= len(labels):
+        seen = np.bincount(labels.astype(np.intp, copy=False)) > 0  # several times faster than sorting
+        classes, codes = np.flatnonzero(seen).astype(labels.dtype), (np.cumsum(seen, dtype=np.int32) - 1)[labels]
+    else:
+        classes = np.unique(labels)
+        if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+            checked_values(labels, len(labels))
+        if classes.dtype.kind == "S" or (classes.dtype.kind == "f" and (classes % 1).any()):
+            check_classification_targets(labels)
+        codes = np.searchsorted(classes, labels).astype(np.int32)
+    if len(labels) > 20 and len(classes) > len(labels) / 2:
+        check_classification_targets(labels)  # warns that this looks like regression
+    return classes, codes
+
+
+def _encode_text(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Hashes the labels, and sorts only the distinct ones."""
+    texts = labels.tolist()
+    try:
+        distinct = set(texts)
+    except TypeError:
+        distinct = {None}
+    if not all(isinstance(label, str) for label in distinct):
+        row = next(row for row, label in enumerate(texts) if not isinstance(label, str))
+        raise ValueError(
+            f"Unknown label type: y holds {texts[row]!r} at row {row}. Give labels that are all text or an array of "
+            "integers, and drop the rows that have none (None or NaN)."
+        )
+    code_of = {label: code for code, label in enumerate(sorted(distinct))}
+    return np.array(list(code_of), labels.dtype), np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts))
+
+
+def merged_classes(known: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """The sorted union of two sets of classes."""
+    if (known.dtype.kind in "OUT") != (new.dtype.kind in "OUT"):
+        raise ValueError(
+            f"Mix of label input types: {known[:1].tolist()[0]!r} and {new[:1].tolist()[0]!r}. "
+            "Give labels that are all text or all numbers."
+        )
+    return known if np.isin(new, known).all() else np.union1d(known, new)
+
+
+def checked_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """A float64 copy, (rows,), finite and not negative."""
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}; give one weight for each of the {n_rows} rows.")
+    if not (weights.min() >= 0 and np.isfinite(weights.sum())):
+        raise ValueError("sample_weight holds a negative, NaN or infinite value; a weight counts copies of its row.")
+    return weights
+
+
+def class_scales(class_weight: Any, classes: np.ndarray, class_masses: np.ndarray) -> np.ndarray | None:
+    """What each class's votes are multiplied by, (classes,)."""
+    if class_weight is None:
+        return None
+    if class_weight == "balanced":
+        even_share = class_masses.sum() / np.count_nonzero(class_masses)
+        return np.divide(even_share, class_masses, out=np.ones(len(classes)), where=class_masses > 0)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight holds {class_weight!r}; give 'balanced' or a dict from label to weight.")
+    labels = classes.tolist()
+    # A stray key is harmless when a fold lacks its class, but is a misspelling when some class goes unnamed.
+    if (strays := class_weight.keys() - labels) and (unnamed := set(labels) - class_weight.keys()):
+        raise ValueError(
+            f"class_weight names {sorted(strays, key=str)}, which y does not hold, and not {sorted(unnamed)}; "
+            "spell its keys as the labels are, or give every class a weight."
+        )
+    scales = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
+    if not (scales.min() >= 0 and np.isfinite(scales.sum())):
+        raise ValueError("class_weight holds a negative, NaN or infinite value; give each class a weight of 0 or more.")
+    return scales
