@@ -1,0 +1,1 @@
+"""The file that models and indexes are saved in."""

@@ -1,0 +1,133 @@
+"""One safetensors file of named arrays and JSON metadata: written atomically, and checked before it is believed.
+
+The header's own metadata has five texts, which mean the same in every version:
+
+    format    "knearest"
+    version   the layout of this kind, counted from 1
+    kind      what the file holds: "model" or "index"
+    metadata  JSON, whatever the kind needs
+    sha256    of the other four, and of each array's name, dtype, shape and bytes
+
+Arrays are little-endian, in C order and not compressed, so a reader may map them. Nothing in the file is ever run.
+"""
+
+import hashlib
+import json
+import os
+import stat
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+FORMAT = "knearest"
+NEWEST = {"model": 1, "index": 1}  # the version of each kind that this release writes; it reads all up to these
+
+FilePath = str | os.PathLike[str]
+
+
+class ModelFileError(ValueError):
+    """A file is not knearest's, is damaged, or comes from a newer release."""
+
+
+class Contents(NamedTuple):
+    """What a file holds. The checksum shows that it is as it was written; the reader still checks that it is sound."""
+
+    kind: str
+    version: int
+    metadata: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+
+    def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
+        """The array `name`, which must have this dtype and shape. None stands for any length."""
+        array = self.arrays[name]
+        fits = array.ndim == len(shape) and all(
+            want in (None, has) for want, has in zip(shape, array.shape, strict=True)
+        )
+        if array.dtype != dtype or not fits:
+            raise ValueError(f"the array {name!r} is {array.dtype} of shape {array.shape}")
+        return array
+
+
+def write(path: FilePath, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+    """Replace `path` in one step, so that a failure leaves whatever was there."""
+    # safetensors writes an array's buffer as it lies in memory, whatever its strides.
+    plain = {name: np.asarray(array, array.dtype.newbyteorder("<"), order="C") for name, array in arrays.items()}
+    header = {"format": FORMAT, "version": str(NEWEST[kind]), "kind": kind}
+    header["metadata"] = json.dumps(metadata, allow_nan=False)
+    header["sha256"] = _digest(header, plain)
+
+    target = Path(os.path.realpath(path))
+    if target.exists() and not target.is_file():
+        raise OSError(f"{path} is a folder or a device; give the name of a file.")
+    draft = target.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        draft.touch(exist_ok=False)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+    try:
+        mode = stat.S_IMODE((target if target.exists() else draft).stat().st_mode)
+        save_file(plain, draft, header)
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.chmod(mode)
+        draft.replace(target)
+    except SafetensorError as error:
+        raise OSError(f"Could not write {path}: {error}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: FilePath) -> Contents:
+    """The contents of a file that `write` made, or a `ModelFileError` that says why not."""
+    with Path(path).open("rb") as raw:  # raises the usual errors for a missing file or a folder
+        opens_like_safetensors = raw.read(10)[8:] == b'{"'
+    try:
+        with safe_open(path, "np") as file:
+            header = file.metadata() or {}
+            _check_header(path, header)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
+    except (SafetensorError, TypeError, AttributeError) as error:  # the last two: a dtype that NumPy lacks
+        raise (damaged(path, str(error)) if opens_like_safetensors else _foreign(path)) from None
+    if header.get("sha256") != _digest(header, arrays):
+        raise damaged(path, "its checksum does not match")
+    try:
+        return Contents(header["kind"], int(header["version"]), json.loads(header["metadata"]), arrays)
+    except (KeyError, ValueError, RecursionError):
+        raise damaged(path, "its metadata is not JSON") from None
+
+
+def damaged(path: FilePath, cause: str) -> ModelFileError:
+    return ModelFileError(f"{path} is damaged, cut short or altered ({cause}). Copy it again, or save it anew.")
+
+
+def _foreign(path: FilePath) -> ModelFileError:
+    return ModelFileError(
+        f"{path} is not a knearest file, or is damaged. Give a file made by `save` or `knearest fit`."
+    )
+
+
+def _check_header(path: FilePath, header: dict[str, str]) -> None:
+    if header.get("format") != FORMAT:
+        raise _foreign(path)
+    kind, version = header.get("kind", ""), header.get("version", "")
+    if not (version.isdecimal() and len(version) < 10 and int(version) >= 1):
+        raise damaged(path, "it has no version")
+    if int(version) > NEWEST.get(kind, 0):
+        raise ModelFileError(
+            f"{path} holds version {version} of the kind {kind!r}, which a newer knearest wrote. "
+            "Upgrade knearest to open it."
+        )
+
+
+def _digest(header: dict[str, str], arrays: dict[str, np.ndarray]) -> str:
+    layout = [[name, array.dtype.str, list(array.shape)] for name, array in sorted(arrays.items())]
+    texts = [header.get(key) for key in ("format", "version", "kind", "metadata")]
+    digest = hashlib.sha256(json.dumps([texts, layout]).encode())
+    for name in sorted(arrays):
+        digest.update(arrays[name].reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

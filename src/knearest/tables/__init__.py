@@ -1,0 +1,1 @@
+"""A table's columns to coordinates: kinds, scaling, categories and gaps."""

@@ -1,0 +1,64 @@
+"""The distribution of one numeric field, where a row's weight counts as so many copies of it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Distribution(NamedTuple):
+    """The distinct values in increasing order, and the count of each. A field of nothing but gaps has one 0."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    has_gaps: bool
+
+    @classmethod
+    def of(cls, field: np.ndarray, weights: np.ndarray) -> "Distribution":
+        present = ~np.isnan(field)
+        if not present.any():
+            return cls(np.zeros(1), np.ones(1), True)
+        if weights.min() == weights.max():
+            values, counts = np.unique(field[present], return_counts=True)
+            counts = counts * weights[0]
+        else:
+            values, which = np.unique(field[present], return_inverse=True)
+            counts = np.bincount(which, weights[present])
+        return cls(values, counts / min(1.0, counts.min()), not present.all())
+
+    @property
+    def span(self) -> float:
+        return float(self.values[-1] - self.values[0])
+
+    @property
+    def mean(self) -> float:
+        return float(self.values[0] + np.average(self.values - self.values[0], weights=self.counts))
+
+    @property
+    def deviation(self) -> float:
+        """The standard deviation, taken in units of the span so that no square overflows or vanishes."""
+        span = self.span or 1.0
+        return span * float(np.sqrt(np.average(np.square((self.values - self.mean) / span), weights=self.counts)))
+
+    @property
+    def median(self) -> float:
+        return float(self.quantiles(0.5))
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """The mid-rank of each distinct value, from 0 for the least to 1 for the greatest."""
+        middles = np.cumsum(self.counts) - self.counts / 2
+        return (middles - middles[0]) / ((middles[-1] - middles[0]) or 1.0)
+
+    def quantiles(self, levels: Any) -> np.ndarray:
+        """As `np.quantile` gives them for the copies."""
+        ends = np.cumsum(self.counts)
+        below, fraction = np.divmod(np.multiply(levels, ends[-1] - 1), 1)
+        low, high = (self.values.take(np.searchsorted(ends, below + step, "right"), mode="clip") for step in (0, 1))
+        return low + fraction * (high - low)
+
+    def knots(self, pieces: int) -> np.ndarray:
+        """Positions in `values` that cut the field into about `pieces` parts, however heavy its ties are."""
+        if len(self.values) <= pieces + 1:
+            return np.arange(len(self.values))
+        levels = (self.ranks + np.linspace(0, 1, len(self.values))) / 2
+        return np.unique(np.searchsorted(levels, np.linspace(0, 1, pieces + 1)).clip(max=len(levels) - 1))
