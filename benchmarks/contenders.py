@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_info
 
+from benchmarks.measure import CORES
 from benchmarks.workloads import Workload
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 POWERS = {"euclidean": 2, "manhattan": 1, "chebyshev": np.inf}
 
 
@@ -82,10 +82,15 @@ def knearest(work: Workload, _rows) -> Iterator[Algorithm]:
     from knearest import Index
 
     def build(rows):
-        index = Index(rows, work.metric, p=work.p, metric_params=work.metric_params or None)
-        return lambda queries: index.search(queries, work.k)
+        return partial(Index(rows, work.metric, p=work.p, metric_params=work.metric_params).search, k=work.k)
 
-    yield Algorithm("Index", build)
+    def gower(rows):  # Index takes numbers, so it gets the same coordinates as the peers
+        transform = gower_coordinates(rows, **work.metric_params)
+        mean = {"w": np.full(transform(rows[:1]).shape[1], 1 / rows.shape[1])}
+        index = Index(transform(rows), "minkowski", p=1, metric_params=mean)
+        return lambda queries: index.search(transform(queries), work.k)
+
+    yield Algorithm("Index", gower if work.metric == "gower" else build)
 
 
 def nearest_neighbors(estimator: type, work: Workload, metric) -> Callable:

@@ -4,20 +4,40 @@ import contextlib
 import ctypes
 import gc
 import multiprocessing
+import os
 import platform
 import re
+import sys
 import time
 from collections.abc import Callable
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
 STATUS = Path("/proc/self/status")  # memory is measured on Linux only
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+PACKAGES = {
+    *("faiss-cpu", "flannrust", "knearest", "numba", "numpy", "pykdtree", "pynear"),
+    *("scikit-learn", "scikit-learn-intelex", "scipy", "sparse-dot-topn"),
+}
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
 
 
 def timed(call: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[float, Any]:
     start = time.perf_counter()
     result = call(*arguments, **keywords)
     return time.perf_counter() - start, result
+
+
+def best_time(call: Callable[[], Any]) -> float:
+    """The best of three runs; of as many as fill a tenth of a second if they are short; of fewer if they are long."""
+    times = [timed(call)[0]]
+    while sum(times) < (3 if len(times) < 3 else 0.1):
+        times.append(timed(call)[0])
+    return min(times)
 
 
 def resident_bytes(field: str = "VmRSS") -> int:
@@ -46,6 +66,12 @@ def processor() -> str:
     listing = Path("/proc/cpuinfo")
     named = listing.exists() and re.search(r"model name\s*: (.*)", listing.read_text())
     return named[1] if named else platform.processor() or platform.machine()
+
+
+def machine() -> str:
+    installed = {(package.name.replace("_", "-"), package.version) for package in distributions()}
+    versions = ", ".join(f"{name} {version}" for name, version in sorted(installed) if name in PACKAGES)
+    return f"{processor()}, {CORES} cores; Python {sys.version.split()[0]}, {versions}."
 
 
 class ProcessError(Exception):

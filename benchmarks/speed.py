@@ -5,28 +5,14 @@ import json
 import sys
 from contextlib import ExitStack
 from fnmatch import fnmatch
-from functools import partial
-from importlib.metadata import distributions
 from pathlib import Path
 
-from benchmarks.contenders import CONTENDERS, CORES
+from benchmarks.contenders import CONTENDERS
 from benchmarks.datasets import MissingDataError
-from benchmarks.measure import Process, processor
+from benchmarks.measure import Process, machine, note
 from benchmarks.race import Race
 from benchmarks.report import render
 from benchmarks.workloads import WORKLOADS, Workload
-
-PACKAGES = {
-    *("faiss-cpu", "flannrust", "knearest", "numba", "numpy", "pykdtree", "pynear"),
-    *("scikit-learn", "scikit-learn-intelex", "scipy", "sparse-dot-topn"),
-}
-note = partial(print, file=sys.stderr, flush=True)
-
-
-def machine() -> str:
-    installed = {(package.name.replace("_", "-"), package.version) for package in distributions()}
-    versions = ", ".join(f"{name} {version}" for name, version in sorted(installed) if name in PACKAGES)
-    return f"{processor()}, {CORES} cores; Python {sys.version.split()[0]}, {versions}."
 
 
 def parse() -> tuple[argparse.Namespace, list[Workload]]:
