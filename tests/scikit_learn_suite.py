@@ -27,8 +27,24 @@ MODULES = [
 ]
 LEAST_PASSING = 0.9
 
-# Each difference has a heading or a row of the same name in docs/scikit-learn.md.
-EXPECTED_FAILURES = {}
+# Each difference has a row of the same name in docs/scikit-learn.md.
+EXPECTED_FAILURES = {
+    "private attribute": ["test_auto_algorithm(*-kd_tree)", "test_auto_algorithm(*-ball_tree)"],
+    "difference: algorithm is a hint": [
+        "test_neighbors_minkowski_semimetric_algo_*",
+        "test_predict_sparse_ball_kd_tree*",
+        *(
+            f"test_neighbors_metrics(*-{metric})"
+            for metric in ("braycurtis", "canberra", "haversine", "mahalanobis", "minkowski", "seuclidean")
+        ),
+    ],
+    "difference: radius results are sorted": [
+        "test_k_and_radius_neighbors_train_is_not_query",
+        "test_k_and_radius_neighbors_duplicates*",
+    ],
+    "difference: a graph need not list its diagonal": ["test_precomputed_sparse_invalid*"],
+    "difference: a metric is checked at fit": ["test_neighbors_validate_parameters*", "*_brute_backend(*-mahalanobis)"],
+}
 
 
 class Expectations:

@@ -102,12 +102,11 @@ def test_neighbours_without_weight_are_an_error():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_radius_votes_are_the_oracles(seed):
-    X, Q, codes, _, sample_weight, _ = oracle.tied_problem(seed)
+    X, Q, codes, *_ = oracle.tied_problem(seed)
     radius = 0.3 * X.max()
-    model = RadiusNeighborsClassifier(radius, weights="distance", outlier_label="cat")
-    model.fit(X, NAMES[codes], sample_weight)
+    model = RadiusNeighborsClassifier(radius, weights="distance", outlier_label="cat").fit(X, NAMES[codes])
     for queries in (Q, None):
-        votes, _ = oracle.row_votes(X, queries, None, "distance", sample_weight, radius)
+        votes, _ = oracle.row_votes(X, queries, None, "distance", radius=radius)
         votes[~votes.any(axis=1), np.argmax(codes == 2)] = 1
         np.testing.assert_allclose(model.predict_proba(queries), oracle.class_shares(votes, codes, 3), atol=1e-14)
 
@@ -121,9 +120,10 @@ def test_an_outlier_label_is_kept_whole(dtype):
         assert model.predict_proba([[9]]).tolist() == [[0, 0]]
 
 
-def test_the_most_frequent_label_counts_sample_weights():
-    model = RadiusNeighborsClassifier(outlier_label="most_frequent").fit([[0], [1], [2]], [0, 0, 1], [1, 1, 3])
-    assert model.predict([[9]]) == 1
+def test_the_most_frequent_label_follows_added_rows():
+    model = RadiusNeighborsClassifier(outlier_label="most_frequent").fit([[0], [1], [2]], [0, 0, 1])
+    assert model.predict([[9]]) == 0
+    assert model.partial_fit([[3], [4]], [1, 1]).predict([[9]]) == 1
 
 
 def test_an_outlier_without_a_label_is_an_error():

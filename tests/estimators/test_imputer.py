@@ -53,13 +53,8 @@ def test_frames_keep_their_names_and_the_input_is_untouched():
     original = frame.copy()
     imputer = KNNImputer(n_neighbors=1, keep_empty_features=True, add_indicator=True, missing_values=pd.NA)
     filled = imputer.set_output(transform="pandas").fit_transform(frame)
-    assert filled.iloc[1].to_dict() == {
-        "a": 2,
-        "empty": 0,
-        "b": 10,
-        "missingindicator_empty": 1,
-        "missingindicator_b": 1,
-    }
+    assert filled.columns.tolist() == ["a", "empty", "b", "missingindicator_empty", "missingindicator_b"]
+    assert filled.iloc[1].tolist() == [2, 0, 10, 1, 1]
     pd.testing.assert_frame_equal(frame, original)
 
 

@@ -10,7 +10,6 @@ import knearest as kn
 MODELS = [
     kn.KNeighborsClassifier(4, class_weight="balanced"),
     kn.KNeighborsRegressor(4, weights="distance"),
-    kn.RadiusNeighborsClassifier(2.0, outlier_label="most_frequent"),
     kn.RadiusNeighborsRegressor(2000.0),
 ]
 

@@ -10,16 +10,13 @@ from sklearn.utils.metaestimators import available_if
 
 from knearest.estimators.searching import can_add_rows
 from knearest.estimators.supervised import ANY_VOTE, NearestVoting, RadiusVoting, Supervised
-from knearest.estimators.targets import class_scales, encoded_labels, merged_classes
+from knearest.estimators.targets import encoded_labels, merged_classes
 from knearest.voting.classes import NOBODY, TIE_BREAKS, ClassTally
+from knearest.voting.masses import class_scales
 from knearest.voting.poll import Ballots
 from knearest.voting.sums import sum_by_group
 
-ANY_CLASS_VOTE = {
-    **ANY_VOTE,
-    "class_weight": [StrOptions({"balanced"}), dict, list, None],
-    "tie_break": [StrOptions(set(TIE_BREAKS))],
-}
+ANY_CLASS_VOTE = {**ANY_VOTE, "tie_break": [StrOptions(set(TIE_BREAKS))]}
 
 
 class Output(NamedTuple):
@@ -85,7 +82,8 @@ class Classifying(Supervised):
         if more and len(columns) != len(self._tallies):
             raise ValueError(f"y has {len(columns)} outputs, but had {len(self._tallies)} before; give the same ones.")
         announced = [None] * len(columns) if classes is None else classes if len(columns) > 1 else [classes]
-        class_weights = self.class_weight if isinstance(self.class_weight, list) else [self.class_weight] * len(columns)
+        class_weight = getattr(self, "class_weight", None)
+        class_weights = class_weight if isinstance(class_weight, list) else [class_weight] * len(columns)
         for name, given in (("classes", announced), ("class_weight", class_weights)):
             if len(given) != len(columns):
                 raise ValueError(f"{name} lists {len(given)} outputs, but y has {len(columns)}; give one for each.")
@@ -131,7 +129,11 @@ class KNeighborsClassifier(Classifying, NearestVoting, neighbors.KNeighborsClass
     (['a'], [[0.5, 0.5]])
     """
 
-    _parameter_constraints: ClassVar = {**neighbors.KNeighborsClassifier._parameter_constraints, **ANY_CLASS_VOTE}
+    _parameter_constraints: ClassVar = {
+        **neighbors.KNeighborsClassifier._parameter_constraints,
+        **ANY_CLASS_VOTE,
+        "class_weight": [StrOptions({"balanced"}), dict, list, None],
+    }
 
     def __init__(
         self,
@@ -167,7 +169,7 @@ class KNeighborsClassifier(Classifying, NearestVoting, neighbors.KNeighborsClass
 class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeighborsClassifier):
     """Classifies by the vote of all rows within `radius`.
 
-    Takes the arguments of scikit-learn's class, and `class_weight` and `tie_break` as `KNeighborsClassifier` does.
+    Takes the arguments of scikit-learn's class, and `tie_break` as `KNeighborsClassifier` does.
     A query with no voter gets `outlier_label`: a label, one for each output, "most_frequent", or None for an error.
 
     >>> model = RadiusNeighborsClassifier(1.0, outlier_label=-1).fit([[0], [1], [5]], [7, 7, 8])
@@ -189,7 +191,6 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeigh
         outlier_label: Any = None,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
-        class_weight: Any = None,
         tie_break: str = "first",
     ) -> None:
         super().__init__(
@@ -203,15 +204,12 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeigh
             metric_params=metric_params,
             n_jobs=n_jobs,
         )
-        self.class_weight = class_weight
         self.tie_break = tie_break
 
+    # scikit-learn's checks demand that a classifier with sample or class weights answers every query. This one does
+    # not by default, since a radius can be empty, so it takes neither.
     def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
-        """Index a copy of X (rows, columns), with y (rows,) or (rows, outputs).
-
-        There is no `sample_weight`. Weights of 0 can empty a radius, which is an error by default, and scikit-learn
-        requires that a classifier which takes weights can then still predict its own training rows.
-        """
+        """Index a copy of X (rows, columns), with y (rows,) or (rows, outputs)."""
         return self._learn(X, y, None, more=False)
 
     @available_if(can_add_rows)

@@ -15,14 +15,13 @@ from knearest.voting.poll import Rule
 
 
 class _GappedMetric(NamedTuple):
-    """A user's metric on rows with gaps. The index holds no NaN for it, so each row is followed by its gap flags."""
+    """A user's metric as scikit-learn calls it: the gaps hold the user's marker, and NaN means no shared column."""
 
     function: Callable[..., float]
     missing_values: float
 
     def __call__(self, first: np.ndarray, second: np.ndarray) -> float:
-        halves = (first.reshape(2, -1), second.reshape(2, -1))
-        rows = (np.where(gaps, self.missing_values, values) for values, gaps in halves)
+        rows = (np.where(np.isnan(row), self.missing_values, row) for row in (first, second))
         distance = self.function(*rows, missing_values=self.missing_values)
         return np.inf if np.isnan(distance) else distance
 
@@ -42,16 +41,13 @@ class KNNImputer(impute.KNNImputer):
         """Index a copy of X (rows, columns), whose gaps hold `missing_values`. y is ignored."""
         self._validate_params()
         X, gaps = self._read(X, reset=True)
-        self._values = np.where(gaps, np.nan, X)
         self._kept = ~gaps.all(axis=0)
         self._column_means = np.zeros(X.shape[1])
         for column in np.flatnonzero(self._kept):  # sorted, so that row order changes no bit
             present = np.sort(X[~gaps[:, column], column]).astype(np.float64)
             self._column_means[column] = (present / len(present)).sum()
         metric = _GappedMetric(self.metric, self._marker) if callable(self.metric) else self.metric
-        self._index = Index(self._coordinates(self._values, gaps), metric)
-        if not callable(metric):
-            self._values = None  # the index has them
+        self._index = Index(np.where(gaps, np.nan, X), metric)
         self.indicator_ = None
         if self.add_indicator:
             indicator = impute.MissingIndicator(missing_values=self._marker, error_on_new=False)
@@ -68,9 +64,8 @@ class KNNImputer(impute.KNNImputer):
         flags = None if self.indicator_ is None else self.indicator_.transform(X)
         wanted = gaps & self._kept
         if len(rows := np.flatnonzero(wanted.any(axis=1))):
-            queries = self._coordinates(np.where(gaps[rows], np.nan, X[rows]), gaps[rows])
-            values = self._index.data if self._values is None else self._values
-            means = fill_gaps(self._index, values, queries, wanted[rows], Rule(self.n_neighbors, self.weights))
+            queries = np.where(gaps[rows], np.nan, X[rows])
+            means = fill_gaps(self._index, queries, wanted[rows], Rule(self.n_neighbors, self.weights))
             X[wanted] = np.where(np.isnan(means), self._column_means, means)[wanted[rows]]
         if self.keep_empty_features:
             X[:, ~self._kept] = 0
@@ -94,6 +89,3 @@ class KNNImputer(impute.KNNImputer):
         finite = True if is_number else "allow-nan"
         X = validate_data(self, X, dtype=(np.float64, np.float32), ensure_all_finite=finite, **options)
         return X, np.equal(X, self._marker) if is_number else np.isnan(X)
-
-    def _coordinates(self, values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
-        return np.hstack((np.where(gaps, 0, values), gaps)) if callable(self.metric) else values

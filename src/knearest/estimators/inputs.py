@@ -6,6 +6,8 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import assert_all_finite, check_non_negative, validate_data
 
+from knearest.metrics.catalog import WITH_GAPS
+
 GRAPH_FORMATS = ("csr", "csc", "coo", "lil")
 
 
@@ -15,23 +17,28 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     With `reset`, records the number and names of the columns on the estimator; without, compares them.
     """
     rows = _ordinary_rows(X)
-    if rows is None:
+    if rows is None or not (reset or rows.shape[1] == estimator.n_features_in_):
         if issparse(X) and estimator.metric == "precomputed" and X.format not in GRAPH_FORMATS:
             raise TypeError(
                 f"The sparse format {X.format!r} is not supported due to its handling of explicit zeros; build the "
                 f"graph as one of {', '.join(GRAPH_FORMATS)}."
             )
-        return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        finite = "allow-nan" if _allows_gaps(estimator.metric) else True
+        return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
     fitted_names = vars(estimator).get("feature_names_in_")
     if hasattr(X, "columns"):
         same_names = fitted_names is not None and list(X.columns) == fitted_names.tolist()
     else:
         same_names = fitted_names is None
-    if same_names and reset:
-        estimator.n_features_in_ = rows.shape[1]
-    elif not same_names or rows.shape[1] != estimator.n_features_in_:
+    if not same_names:
         validate_data(estimator, X, reset=reset, skip_check_array=True)
+    elif reset:
+        estimator.n_features_in_ = rows.shape[1]
     return rows
+
+
+def _allows_gaps(metric: Any) -> bool:
+    return callable(metric) or metric in WITH_GAPS
 
 
 def _ordinary_rows(X: Any) -> np.ndarray | None:
@@ -49,7 +56,7 @@ def reworded(error: ValueError, rows: Any, metric: Any) -> ValueError:
     """An error from `Index`, led by scikit-learn's sentence for the same fault, which callers' code may match."""
     try:
         if rows is not None:
-            assert_all_finite(rows, allow_nan=metric == "nan_euclidean", input_name="X")
+            assert_all_finite(rows, allow_nan=_allows_gaps(metric), input_name="X")
             if metric == "precomputed":
                 check_non_negative(rows, "precomputed distance matrix")
     except ValueError as familiar:

@@ -1,7 +1,6 @@
 """Checks what comes with the rows: labels, values and weights."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -94,39 +93,3 @@ def merged_classes(known: np.ndarray, new: np.ndarray) -> np.ndarray:
             "Give labels that are all text or all numbers."
         )
     return known if np.isin(new, known).all() else np.union1d(known, new)
-
-
-def checked_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    """A float64 copy, (rows,), finite and not negative."""
-    if sample_weight is None:
-        return None
-    weights = np.array(sample_weight, np.float64)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}; give one weight for each of the {n_rows} rows.")
-    if not (weights.min() >= 0 and np.isfinite(weights.sum())):
-        raise ValueError("sample_weight holds a negative, NaN or infinite value; a weight counts copies of its row.")
-    return weights
-
-
-def class_scales(class_weight: Any, classes: np.ndarray, class_masses: np.ndarray) -> np.ndarray | None:
-    """What each class's votes are multiplied by, (classes,)."""
-    if class_weight is None:
-        return None
-    if class_weight == "balanced":
-        even_share = class_masses.sum() / np.count_nonzero(class_masses)
-        return np.divide(even_share, class_masses, out=np.ones(len(classes)), where=class_masses > 0)
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight holds {class_weight!r}; give 'balanced' or a dict from label to weight.")
-    labels = classes.tolist()
-    # A stray key is harmless when a fold lacks its class, but is a misspelling when some class goes unnamed.
-    if (strays := class_weight.keys() - labels) and (unnamed := set(labels) - class_weight.keys()):
-        raise ValueError(
-            f"class_weight names {sorted(strays, key=str)}, which y does not hold, and not {sorted(unnamed)}; "
-            "spell its keys as the labels are, or give every class a weight."
-        )
-    scales = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-    if not (scales.min() >= 0 and np.isfinite(scales.sum())):
-        raise ValueError("class_weight holds a negative, NaN or infinite value; give each class a weight of 0 or more.")
-    return scales

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import kernel
+from knearest.compiled.jit import kernel, step
 from knearest.voting.poll import ALL_ONES, NO_NUMBERS, Ballots, Poll
 from knearest.voting.sums import ROUNDING, add, sum_by_group
 
@@ -14,7 +14,7 @@ NOBODY = -1  # the winner where no neighbour has a vote; callers turn it into an
 _NO_SHARES = np.empty((0, 0))
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     """The mass of each class at each point. Point p has entries `starts[p]:starts[p + 1]`, or with no starts only p."""
 
     starts: np.ndarray
@@ -26,10 +26,26 @@ class _Entries(NamedTuple):
 VOTE, ERROR, NEAREST, MOMENT, LAST_QUERY = range(5)
 
 
+@step
+def leads(table: np.ndarray, precedence: np.ndarray, code: int, winner: int) -> bool:
+    """Whether `code` takes a tied vote from the `winner` so far. With no `precedence`, the lowest code does."""
+    if winner == NOBODY:
+        return True
+    if len(precedence) == 0:
+        return code < winner
+    if table[code, NEAREST] != table[winner, NEAREST]:
+        return table[code, NEAREST] < table[winner, NEAREST]
+    if table[code, MOMENT] < table[winner, MOMENT] * (1 - ROUNDING):
+        return True
+    if table[winner, MOMENT] < table[code, MOMENT] * (1 - ROUNDING):
+        return False
+    return precedence[code] < precedence[winner]
+
+
 @kernel
 def _tally(
     ballots: Ballots,
-    entries: _Entries,
+    entries: Entries,
     row_codes: np.ndarray,
     class_weight: np.ndarray,
     precedence: np.ndarray,
@@ -39,7 +55,7 @@ def _tally(
     winners: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    """Visit only the classes present among a query's voters. With no `precedence`, a tie goes to the lowest code."""
+    """Visit only the classes present among a query's voters."""
     starts, codes, masses = entries
     for i in range(len(places)):
         own_point = ballots.own_points[i] if len(ballots.own_points) else -1
@@ -81,19 +97,7 @@ def _tally(
             share = table[code, VOTE]
             if share >= highest * (1 - ROUNDING):
                 share = highest  # so that the argmax of the shares sees the same tie
-                if winner == NOBODY:
-                    wins = True
-                elif len(precedence) == 0:
-                    wins = code < winner
-                elif table[code, NEAREST] != table[winner, NEAREST]:
-                    wins = table[code, NEAREST] < table[winner, NEAREST]
-                elif table[code, MOMENT] < table[winner, MOMENT] * (1 - ROUNDING):
-                    wins = True
-                elif table[winner, MOMENT] < table[code, MOMENT] * (1 - ROUNDING):
-                    wins = False
-                else:
-                    wins = precedence[code] < precedence[winner]
-                if wins:
+                if leads(table, precedence, code, winner):
                     winner = code
             if len(shares):
                 shares[places[i], code] = share
@@ -127,12 +131,12 @@ class ClassTally:
             precedence = np.argsort(np.argsort(-self.class_masses, kind="stable"))
         self.precedence = np.array(precedence, np.int32)
         if point_of_row is None:
-            self._entries = _Entries(NO_NUMBERS, self.codes, ALL_ONES if weights is None else weights)
+            self.entries = Entries(NO_NUMBERS, self.codes, ALL_ONES if weights is None else weights)
         else:
             pairs, entry_of_row = np.unique(point_of_row.astype(np.int64) * n_classes + self.codes, return_inverse=True)
             starts = np.searchsorted(pairs, np.arange(poll.index.n_points + 1) * n_classes)
             masses = sum_by_group(entry_of_row, weights, len(pairs))
-            self._entries = _Entries(starts.astype(np.int32), (pairs % n_classes).astype(np.int32), masses)
+            self.entries = Entries(starts.astype(np.int32), (pairs % n_classes).astype(np.int32), masses)
 
     def shares(self, ballots: Ballots, out: np.ndarray | None = None, winners: np.ndarray = NO_NUMBERS) -> np.ndarray:
         """Each class's share of the vote, or all zeros where nobody votes.
@@ -158,5 +162,5 @@ class ClassTally:
         places = np.arange(len(ballots.queries)) if in_batch_order else ballots.queries
         table, present = np.zeros((self.n_classes, 5)), np.empty(self.n_classes, np.int32)
         _tally(
-            ballots, self._entries, self.codes, self.class_weight, precedence, table, present, places, winners, shares
+            ballots, self.entries, self.codes, self.class_weight, precedence, table, present, places, winners, shares
         )

@@ -27,13 +27,13 @@ class _Donors:
         return means[:, 0]
 
 
-def fill_gaps(index: Index, values: np.ndarray, queries: np.ndarray, gaps: np.ndarray, rule: Rule) -> np.ndarray:
+def fill_gaps(index: Index, queries: np.ndarray, gaps: np.ndarray, rule: Rule) -> np.ndarray:
     """Means (queries, columns) wherever `gaps` is true, and NaN elsewhere and where no row has a vote.
 
-    `values` (rows, columns) belongs to the index's rows, with NaN for their gaps. Each column has its own donors, but
-    one wider search a query nearly always holds k of them for all its gaps. The other gaps are searched for by column.
+    NaN marks a gap in the index and the queries. Each column has its own donors, but one wider search a query nearly
+    always holds k of them for all its gaps. The other gaps are searched for by column.
     """
-    donors = {column: _Donors(index, values[:, column]) for column in np.flatnonzero(gaps.any(axis=0))}
+    donors = {column: _Donors(index, index.data[:, column]) for column in np.flatnonzero(gaps.any(axis=0))}
     rarest = max(RAREST_COLUMN, min(each.part for each in donors.values()))
     means, unsettled = np.full(gaps.shape, np.nan), gaps.copy()
 

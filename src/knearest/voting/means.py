@@ -46,15 +46,15 @@ class MeanTally:
 
     def __init__(self, poll: Poll, values: np.ndarray) -> None:
         self.values = np.array(values, np.float64, order="C").reshape(len(values), -1)
-        self._units = np.where(np.abs(self.values).max(axis=0) > HUGE, UNIT, 1.0)
-        self._masses = ALL_ONES if poll.mass.of_point is None else poll.mass.of_point
-        self._point_sums = _NO_SUMS
+        self.units = np.where(np.abs(self.values).max(axis=0) > HUGE, UNIT, 1.0)
+        self.masses = ALL_ONES if poll.mass.of_point is None else poll.mass.of_point
+        self.point_sums = _NO_SUMS
         weights, point_of_row = poll.mass.of_row, poll.index.point_of_row
         if point_of_row is not None:
-            terms = self.values / self._units * (1.0 if weights is None else weights[:, None])
-            self._point_sums = np.empty((poll.index.n_points, terms.shape[1]))
+            terms = self.values / self.units * (1.0 if weights is None else weights[:, None])
+            self.point_sums = np.empty((poll.index.n_points, terms.shape[1]))
             for output, column in enumerate(terms.T):
-                self._point_sums[:, output] = sum_by_group(point_of_row, column, poll.index.n_points)
+                self.point_sums[:, output] = sum_by_group(point_of_row, column, poll.index.n_points)
 
     def means(self, ballots: Ballots, out: np.ndarray | None = None) -> np.ndarray:
         """The voters' mean, or NaN where nobody votes.
@@ -63,5 +63,5 @@ class MeanTally:
         """
         places = np.arange(len(ballots.queries)) if out is None else ballots.queries
         means = np.empty((len(places), self.values.shape[1])) if out is None else out
-        _average(ballots, self.values, self._point_sums, self._masses, self._units, places, means)
+        _average(ballots, self.values, self.point_sums, self.masses, self.units, places, means)
         return means
