@@ -81,7 +81,7 @@ class Classifying(Supervised):
         columns = encoded_labels(y, n_rows)
         if more and len(columns) != len(self._tallies):
             raise ValueError(f"y has {len(columns)} outputs, but had {len(self._tallies)} before; give the same ones.")
-        announced = [None] * len(columns) if classes is None else classes if len(columns) > 1 else [classes]
+        announced: Any = [None] * len(columns) if classes is None else classes if len(columns) > 1 else [classes]
         class_weight = getattr(self, "class_weight", None)
         class_weights = class_weight if isinstance(class_weight, list) else [class_weight] * len(columns)
         for name, given in (("classes", announced), ("class_weight", class_weights)):
@@ -110,7 +110,7 @@ class Classifying(Supervised):
     def _keep_targets(self, outputs: list[Output]) -> None:
         self._tallies = [ClassTally(self._poll, codes, len(classes), scales) for classes, codes, scales in outputs]
         self.outputs_2d_ = len(outputs) > 1
-        self.classes_ = [output.classes for output in outputs] if self.outputs_2d_ else outputs[0].classes
+        self.classes_: Any = [output.classes for output in outputs] if self.outputs_2d_ else outputs[0].classes
 
 
 class KNeighborsClassifier(Classifying, NearestVoting, neighbors.KNeighborsClassifier):

@@ -1,7 +1,8 @@
 """Filling gaps from the nearest rows."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import impute
@@ -14,16 +15,10 @@ from knearest.voting.gaps import fill_gaps
 from knearest.voting.poll import Rule
 
 
-class _GappedMetric(NamedTuple):
+def _gapped_distance(metric: Callable[..., float], marker: float, *rows: np.ndarray) -> float:
     """A user's metric as scikit-learn calls it: the gaps hold the user's marker, and NaN means no shared column."""
-
-    function: Callable[..., float]
-    missing_values: float
-
-    def __call__(self, first: np.ndarray, second: np.ndarray) -> float:
-        rows = (np.where(np.isnan(row), self.missing_values, row) for row in (first, second))
-        distance = self.function(*rows, missing_values=self.missing_values)
-        return np.inf if np.isnan(distance) else distance
+    distance = metric(*(np.where(np.isnan(row), marker, row) for row in rows), missing_values=marker)
+    return np.inf if np.isnan(distance) else distance
 
 
 class KNNImputer(impute.KNNImputer):
@@ -46,7 +41,7 @@ class KNNImputer(impute.KNNImputer):
         for column in np.flatnonzero(self._kept):  # sorted, so that row order changes no bit
             present = np.sort(X[~gaps[:, column], column]).astype(np.float64)
             self._column_means[column] = (present / len(present)).sum()
-        metric = _GappedMetric(self.metric, self._marker) if callable(self.metric) else self.metric
+        metric = partial(_gapped_distance, self.metric, self._marker) if callable(self.metric) else self.metric
         self._index = Index(np.where(gaps, np.nan, X), metric)
         self.indicator_ = None
         if self.add_indicator:

@@ -48,7 +48,7 @@ class Searching(BaseEstimator):
         elif isinstance(X, BaseEstimator):
             check_is_fitted(X)
             X = X._fit_X
-        vars(self).pop("_index", None)
+        self.__dict__.pop("_index", None)
         return checked_rows(self, X, reset=True)
 
     def _new_index(self, rows: Any, X: Any) -> Index:

@@ -19,6 +19,8 @@ ANY_VOTE = {**ANY_METRIC, "weights": [StrOptions(set(WEIGHTINGS)), callable, Non
 class Supervised(Searching):
     """Subclasses check targets in `_read_targets`, which changes nothing, and keep them in `_keep_targets`."""
 
+    _poll: Poll
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Index a copy of X (rows, columns), with y (rows,) or (rows, outputs).
 

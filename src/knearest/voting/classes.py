@@ -122,7 +122,7 @@ class ClassTally:
         class_weight: np.ndarray | None = None,
         precedence: np.ndarray | None = None,
     ) -> None:
-        self.codes = np.require(codes, np.int32, "CW")
+        self.codes = np.require(codes, np.int32, ["C", "W"])
         self.n_classes = n_classes
         self.class_weight = np.ones(n_classes) if class_weight is None else np.array(class_weight, np.float64)
         weights, point_of_row = poll.mass.of_row, poll.index.point_of_row

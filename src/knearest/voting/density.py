@@ -8,7 +8,7 @@ import numpy as np
 
 from knearest.compiled.jit import kernel
 from knearest.compiled.threads import run_tasks, thread_count
-from knearest.voting.poll import ALL_ONES, Ballots, Poll, Rule
+from knearest.voting.poll import Ballots, Poll, Rule
 from knearest.voting.sums import add
 
 SMALLEST_REACH = 1e-10  # scikit-learn's; it keeps the density of duplicate rows finite
@@ -41,7 +41,7 @@ class Density:
 
     def __init__(self, poll: Poll, k: int) -> None:
         self._poll, self._rule = poll, Rule(k)
-        self._masses = ALL_ONES if poll.mass.of_point is None else poll.mass.of_point
+        self._masses = poll.point_masses
         n_rows = len(poll.index)
         kth_distances, reaches, densities_around = np.empty((3, n_rows))
         kept: list[Ballots] = []

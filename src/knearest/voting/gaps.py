@@ -42,7 +42,7 @@ def fill_gaps(index: Index, queries: np.ndarray, gaps: np.ndarray, rule: Rule) -
         for column in np.flatnonzero(lacking.any(axis=0)):
             poll, tally = donors[column].poll, donors[column].tally
             lines = np.flatnonzero(lacking[:, column])
-            found = poll.mass.of_point[wide.points[lines, :most]] * (wide.rates[lines, :most] > 0)
+            found = poll.point_masses[wide.points[lines, :most]] * (wide.rates[lines, :most] > 0)
             lines = lines[found.sum(axis=1) >= rule.k]
             batch = Neighborhoods(wide.queries[lines], wide.counts[lines], wide.points[lines], wide.distances[lines])
             means[batch.queries, column] = tally.means(poll.cast(batch, rule))[:, 0]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from knearest.compiled.jit import kernel
-from knearest.voting.poll import ALL_ONES, Ballots, Poll
+from knearest.voting.poll import Ballots, Poll
 from knearest.voting.sums import add, sum_by_group
 
 _NO_SUMS = np.empty((0, 0))
@@ -47,7 +47,7 @@ class MeanTally:
     def __init__(self, poll: Poll, values: np.ndarray) -> None:
         self.values = np.array(values, np.float64, order="C").reshape(len(values), -1)
         self.units = np.where(np.abs(self.values).max(axis=0) > HUGE, UNIT, 1.0)
-        self.masses = ALL_ONES if poll.mass.of_point is None else poll.mass.of_point
+        self.masses = poll.point_masses
         self.point_sums = _NO_SUMS
         weights, point_of_row = poll.mass.of_row, poll.index.point_of_row
         if point_of_row is not None:

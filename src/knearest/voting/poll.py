@@ -1,5 +1,6 @@
 """Decides which neighbours vote, and with how much."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -102,6 +103,7 @@ class Poll:
         weights, point_of_row = self.mass.of_row, index.point_of_row
         if weights is not None and point_of_row is not None:
             self.mass = self.mass._replace(of_point=sum_by_group(point_of_row, weights, index.n_points))
+        self.point_masses = ALL_ONES if self.mass.of_point is None else self.mass.of_point
         self.whole_masses = weights is None or bool((weights == np.floor(weights)).all())
 
     def run(self, queries: Any, rule: Rule, tally: Callable[[Ballots], object]) -> None:
@@ -114,7 +116,7 @@ class Poll:
             tally(self.cast(batch, rule, leave_out=queries is None))
 
         if rule.radius is None:
-            self.index.visit_nearest(queries, rule.k, consume, self.mass)
+            self.index.visit_nearest(queries, math.ceil(rule.k), consume, self.mass)
         else:
             self.index.visit_within(queries, rule.radius, consume)
 
@@ -128,8 +130,7 @@ class Poll:
         shape = batch.points.shape
         counts, points = np.empty(shape[0], np.int64), np.empty(shape, np.int32)
         ballots = Ballots(batch.queries, counts, points, np.empty(shape), np.empty(shape), own_points, own_masses)
-        masses = ALL_ONES if self.mass.of_point is None else self.mass.of_point
-        most = _fill(batch.counts, batch.points, batch.distances, masses, float(rule.k), ballots)
+        most = _fill(batch.counts, batch.points, batch.distances, self.point_masses, float(rule.k), ballots)
         if callable(rule.weights):
             if most:
                 ballots.rates[:, :most] *= self._user_weights(rule.weights, rule.k, ballots, most)

@@ -32,5 +32,5 @@ def sum_by_group(groups: np.ndarray, terms: np.ndarray | None, n_groups: int) ->
     if terms is None:
         return np.bincount(groups, minlength=n_groups).astype(np.float64)
     totals, errors = np.zeros(n_groups), np.zeros(n_groups)
-    _add_by_group(np.require(groups, np.int32, "CW"), np.require(terms, np.float64, "CW"), totals, errors)
+    _add_by_group(np.ascontiguousarray(groups, np.int32), np.ascontiguousarray(terms, np.float64), totals, errors)
     return totals + errors
