@@ -124,7 +124,7 @@ class Race:
                     promising = seconds * TRIAL_ERROR < fastest(entry.contender)[0].seconds
                     if seconds < NEAR * leader() and (promising or seconds < CHEAP_SECONDS):
                         run(entry)
-                elif timing == "estimated" and seconds < max(FAR * leader(), CHEAP_SECONDS):
+                elif seconds < max(FAR * leader(), CHEAP_SECONDS):
                     run(entry)
                 elif "seconds" not in self.results.get(entry.contender, {}):
                     self.results[entry.contender] = {"seconds": seconds, "timing": timing, "setting": str(entry)}
