@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from knearest.estimators.supervised import ANY_VOTE
 from knearest.search.index import Index
-from knearest.voting.gaps import fill_gaps
+from knearest.voting.gaps import Donors
 from knearest.voting.poll import Rule
 
 
@@ -42,7 +42,7 @@ class KNNImputer(impute.KNNImputer):
             present = np.sort(X[~gaps[:, column], column]).astype(np.float64)
             self._column_means[column] = (present / len(present)).sum()
         metric = partial(_gapped_distance, self.metric, self._marker) if callable(self.metric) else self.metric
-        self._index = Index(np.where(gaps, np.nan, X), metric)
+        self._donors = Donors(Index(np.where(gaps, np.nan, X), metric))
         self.indicator_ = None
         if self.add_indicator:
             indicator = impute.MissingIndicator(missing_values=self._marker, error_on_new=False)
@@ -60,7 +60,7 @@ class KNNImputer(impute.KNNImputer):
         wanted = gaps & self._kept
         if len(rows := np.flatnonzero(wanted.any(axis=1))):
             queries = np.where(gaps[rows], np.nan, X[rows])
-            means = fill_gaps(self._index, queries, wanted[rows], Rule(self.n_neighbors, self.weights))
+            means = self._donors.means(queries, wanted[rows], Rule(self.n_neighbors, self.weights))
             X[wanted] = np.where(np.isnan(means), self._column_means, means)[wanted[rows]]
         if self.keep_empty_features:
             X[:, ~self._kept] = 0

@@ -9,6 +9,7 @@ from sklearn.utils.validation import assert_all_finite, check_non_negative, vali
 from knearest.metrics.catalog import WITH_GAPS
 
 GRAPH_FORMATS = ("csr", "csc", "coo", "lil")
+SMALL_FRAME = 1000  # cells; asking pandas whether such a frame is sparse takes longer than searching it
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -27,7 +28,7 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
         return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
     fitted_names = vars(estimator).get("feature_names_in_")
     if hasattr(X, "columns"):
-        same_names = fitted_names is not None and list(X.columns) == fitted_names.tolist()
+        same_names = fitted_names is not None and np.array_equal(X.columns, fitted_names)
     else:
         same_names = fitted_names is None
     if not same_names:
@@ -42,13 +43,16 @@ def _allows_gaps(metric: Any) -> bool:
 
 
 def _ordinary_rows(X: Any) -> np.ndarray | None:
-    if type(X) is not np.ndarray:
-        if type(X) is not list and (not hasattr(X, "columns") or hasattr(X, "sparse")):
-            return None
+    if type(X) is list:
         try:
             X = np.asarray(X)
         except (TypeError, ValueError):
             return None
+    elif type(X) is not np.ndarray:
+        is_frame = hasattr(X, "columns") and hasattr(X, "to_numpy")
+        if not is_frame or (X.shape[0] * X.shape[1] > SMALL_FRAME and hasattr(X, "sparse")):
+            return None
+        X = X.to_numpy()
     return X if X.ndim == 2 and X.size and X.dtype.kind in "fiub" else None
 
 

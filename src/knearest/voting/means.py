@@ -3,7 +3,7 @@
 import numpy as np
 
 from knearest.compiled.jit import kernel
-from knearest.voting.poll import Ballots, Poll
+from knearest.voting.poll import ALL_ONES, Ballots, Poll
 from knearest.voting.sums import add, sum_by_group
 
 _NO_SUMS = np.empty((0, 0))
@@ -41,12 +41,26 @@ def _average(
             means[places[i], output] = (total + total_error) / votes * unit if votes != 0 else np.nan
 
 
+def _units_for(values: np.ndarray) -> np.ndarray:
+    return np.where(np.maximum(values.max(axis=0), -values.min(axis=0)) > HUGE, UNIT, 1.0)
+
+
+def listed_means(poll: Poll, ballots: Ballots, values: np.ndarray) -> np.ndarray:
+    """Means (batch,) of finite `values` that are given for each place of each ballot, (batch, width)."""
+    places = np.arange(values.size, dtype=np.int32).reshape(values.shape)
+    masses = poll.point_masses.take(ballots.points.ravel(), mode="clip") if len(poll.point_masses) else ALL_ONES
+    column, means = values.reshape(-1, 1), np.empty((len(values), 1))
+    lines = np.arange(len(values))
+    _average(ballots._replace(points=places), column, _NO_SUMS, masses, _units_for(column), lines, means)
+    return means[:, 0]
+
+
 class MeanTally:
     """Finite numbers (rows, outputs), summed per point so that duplicate rows cost nothing at a query."""
 
     def __init__(self, poll: Poll, values: np.ndarray) -> None:
         self.values = np.array(values, np.float64, order="C").reshape(len(values), -1)
-        self.units = np.where(np.abs(self.values).max(axis=0) > HUGE, UNIT, 1.0)
+        self.units = _units_for(self.values)
         self.masses = poll.point_masses
         self.point_sums = _NO_SUMS
         weights, point_of_row = poll.mass.of_row, poll.index.point_of_row
