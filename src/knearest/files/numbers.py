@@ -1,0 +1,129 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, $12, (7), 45% or 12 kg."""
+
+from typing import Literal
+
+import polars as pl
+
+from knearest.files.gaps import AMONG_VALUES
+
+Mark = Literal["point", "comma"]
+
+CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Rs\.?"
+PARTS = (
+    rf"^(?<open>\()?(?<sign>[-+])? ?(?<before>{CURRENCY})? ?(?<inner>[-+(])? ?"
+    r"(?<digits>[.,]?\d(?:[\d.,'’ ]*\d)?\.?)(?<exponent>[eE][-+]?\d+)?"
+    rf"(?<space> )?(?<after>%|{CURRENCY}|[\p{{L}}°][\p{{L}}/°23]{{0,9}})?(?<minus>-)?(?<close>\))?$"
+)
+# The whole part, plain or in groups of three (of two in India), then the fraction.
+DIGITS: dict[Mark, str] = {
+    "point": r"^(\d*|[1-9]\d{0,2}([,'’ ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?$",
+    "comma": r"^(\d*|[1-9]\d{0,2}([.'’ ]\d{3})+)(,\d+)?$",
+}
+THOUSANDS: dict[Mark, str] = {"point": "[,'’ ]", "comma": "[.'’ ]"}
+SURE_POINT = r"\.(\d{0,2}|\d{4,})($|[eE])|(^|[-+])0?\.|\d{4}\."  # a point that cannot be a thousands mark
+INFINITE = r"^[-+]?((?i:inf|infinity)|∞)$"
+CODE = r"^(0\d+|\d{16,})$"  # as numbers these would lose their zeros or their last digits
+
+
+class Numbers:
+    """A column of text, read as numbers with either decimal mark.
+
+    `marks` are the readings that fit best: none if the mark makes no difference, both if the column cannot tell.
+    `unit` is the currency, % or unit to expect; if it is None, the column's commonest is taken.
+    """
+
+    def __init__(self, cells: pl.Series, unit: str | None = None) -> None:
+        self.cells, self.unit = cells, unit or ""
+        self.marks: list[Mark] = []
+        self.plain = self._plain()
+        if self.plain is None:
+            self.distinct = self._read_distinct(unit)
+            point, comma = self.distinct["point"], self.distinct["comma"]
+            if not point.eq_missing(comma).all():
+                most = max(point.count(), comma.count())
+                self.marks = [mark for mark in DIGITS if self.distinct[mark].count() == most]
+
+    def _plain(self) -> pl.Series | None:
+        """The values, where every cell is a number as a program writes it: the usual case, and far faster."""
+        values = self.cells.cast(pl.Float64, strict=False)
+        if values.null_count() > self.cells.null_count() or not values.is_finite().all():
+            return None
+        if self.cells.str.contains(".", literal=True).any():
+            if not any(cells.str.contains(SURE_POINT).any() for cells in (self.cells.head(100), self.cells)):
+                return None
+            self.marks = ["point"]
+        return values
+
+    def _read_distinct(self, expected: str | None) -> pl.DataFrame:
+        """Each distinct cell with its count and its value by either mark. Gaps are left out."""
+        cell = pl.col("cell")
+        distinct = self.cells.drop_nulls().alias("cell").value_counts()
+        distinct = distinct.filter(~cell.str.contains(f"{AMONG_VALUES}|{INFINITE}"))
+        spelt = cell.str.normalize("NFKC").str.replace_all("[−–]", "-").str.replace_all(r"\s+", " ")
+        parts = distinct.with_columns(spelt.str.extract_groups(PARTS).struct.unnest())
+        parts = parts.with_columns(unit=pl.coalesce("before", "after", pl.lit("")))
+        unit, is_currency = pl.col("unit"), pl.col("unit").str.contains(f"^({CURRENCY})$")
+        if not expected:
+            # Letters straight after a few digits make a name, as in "3rd" or "4WD".
+            measured = (pl.col("space").is_not_null() | (pl.len() > 20)) & (expected is None)
+            usable = parts.filter(pl.col("digits").is_not_null(), is_currency | unit.is_in(["", "%"]) | measured)
+            usable = usable.filter(is_currency) if usable.select(is_currency.any()).item() else usable
+            ranked = usable.group_by("unit").agg(pl.col("count").sum()).sort("count", "unit")
+            self.unit = ranked["unit"][-1] if len(ranked) else ""
+        # A bare 45 among percentages could be 45% or 4,500%.
+        bare = (unit == "") & (pl.col("digits").str.contains("^[0.,]+$") | (self.unit != "%"))
+        bracketed = pl.col("open").is_not_null() | pl.col("inner").eq_missing("(")
+        sound = ((unit == self.unit) | bare) & (bracketed == pl.col("close").is_not_null())
+        sound &= pl.col("before").is_null() | pl.col("after").is_null()
+        negative = bracketed | pl.any_horizontal(pl.col("sign", "inner", "minus").eq_missing("-"))
+        exponent = pl.coalesce("exponent", pl.when(unit == "%").then(pl.lit("e-2")), pl.lit(""))
+
+        def value(mark: Mark) -> pl.Expr:
+            digits = pl.col("digits").str.replace_all(THOUSANDS[mark], "").str.replace(",", ".", literal=True)
+            number = (digits + exponent).cast(pl.Float64, strict=False)
+            fits = sound & pl.col("digits").str.contains(DIGITS[mark]) & number.is_finite()
+            return pl.when(fits).then(pl.when(negative).then(-number).otherwise(number)).alias(mark)
+
+        return parts.select("cell", "count", *map(value, DIGITS))
+
+    def values(self, mark: Mark) -> pl.Series:
+        """Float64 values, null for a gap and for a cell that is no number."""
+        if self.plain is None:
+            return self.cells.replace_strict(self.distinct["cell"], self.distinct[mark], default=None).cast(pl.Float64)
+        return self.plain
+
+    def odd(self, mark: Mark) -> pl.Series:
+        """The distinct cells that are neither numbers nor gaps."""
+        return self.cells.clear() if self.plain is not None else self.distinct.filter(pl.col(mark).is_null())["cell"]
+
+    def ambiguous(self) -> pl.Series:
+        """The distinct cells whose value depends on the mark."""
+        return self.distinct.filter(pl.col("point").ne_missing(pl.col("comma")))["cell"]
+
+    def verdict(self) -> Literal["numbers", "mostly", "text"]:
+        """Whether this is a column of numbers (even if a few cells are not), of text, or of categories that are
+        mostly numbers, such as ticket codes or 0, 1, 2, 3+."""
+        if self.plain is not None:
+            return "numbers" if self.plain.count() else "text"
+        value = pl.col(self.marks[0] if self.marks else "point")
+        numbers, odd = self.distinct.filter(value.is_not_null()), self.distinct.filter(value.is_null())
+        n_numbers, n_odd = numbers["count"].sum(), odd["count"].sum()
+        if not len(odd):
+            return "numbers" if len(numbers) else "text"
+        many_values = len(numbers) >= max(10, 9 * len(odd))
+        if n_numbers <= n_odd and not many_values:
+            return "text"
+        fractions = numbers.select((value % 1 != 0).mean()).item() > 0.5
+        return "numbers" if many_values or fractions or n_odd <= max(2, n_numbers // 1000) else "mostly"
+
+
+def may_be_numbers(cells: pl.Series) -> bool:
+    """A quick look at cells from all over a column, which spares most text the full reading."""
+    sample = cells.drop_nulls().gather_every(cells.count() // 1000 + 1)
+    numeric = sample.str.normalize("NFKC").str.contains(rf"^\W*({CURRENCY})?\W*\d")
+    return numeric.any() or (sample.n_unique() < 4 and cells.str.contains(r"\d").any())
+
+
+def narrowed(values: pl.Series) -> pl.Series:
+    """Whole numbers as integers, so that 12 and 12.0 give one table."""
+    return values.cast(pl.Int64) if ((values == values.floor()) & (values.abs() < 2**53)).all() else values

@@ -1,0 +1,149 @@
+"""Reading a table from CSV, TSV, a workbook, Parquet or standard input, whole or in blocks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from knearest.files.categories import unify
+from knearest.files.columns import ColumnReader, Style, Template
+from knearest.files.layout import Layout
+from knearest.files.names import find_names, match_names
+from knearest.files.options import ReadOptions, TableError
+from knearest.files.sources import Source, open_source
+from knearest.files.text import listing
+
+AS_FOUND = ReadOptions()
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's rows, or one block of them."""
+
+    source: Source
+    frame: pl.DataFrame  # the columns with their types
+    cells: pl.DataFrame  # every column as it is written
+    lines: pl.Series | None  # each row's line in the file; None for Parquet
+    start: int  # how many rows came before this block
+    style: Style
+    notes: list[str]  # what was skipped or assumed; one list for all the blocks of a file
+
+    def place(self, row: int) -> str:
+        """A row of this block (from 0), as its user finds it: "new.csv, row 3 (line 4)"."""
+        line = "" if self.lines is None else f" (line {self.lines[row]})"
+        return f"{self.source.name}, row {self.start + row + 1}{line}"
+
+    def labels(self, name: str) -> pl.Series:
+        """A column as class labels, spelt as in the file: 007 stays 007, but 1 and 1.0 are one class."""
+        cells, values = self.cells[name], self.frame[name]
+        if cells.dtype != pl.String:
+            return values.cast(pl.String)
+        cells = cells.set(values.is_null(), None)
+        return unify(cells, self.style.keep_case, values if values.dtype.is_numeric() else None)[0]
+
+
+def read_table(
+    path: str | Path,
+    options: ReadOptions = AS_FOUND,
+    *,
+    like: Template | None = None,
+    ignore: Sequence[str] = (),
+) -> Table:
+    """Reads a whole file; "-" is standard input. Raises `TableError` where it is ambiguous or damaged.
+
+    With `like`, the frame has that template's columns, names and types. Columns in `ignore` are left out of it.
+
+    >>> read_table("examples/penguins.csv").frame.shape
+    (344, 8)
+    """
+    (table,) = _tables(path, options, like, ignore, whole=True)
+    return table
+
+
+def stream_table(path: str | Path, options: ReadOptions = AS_FOUND, *, like: Template) -> Iterator[Table]:
+    """As `read_table`, in blocks of a few megabytes, so that the file may be larger than memory."""
+    return _tables(path, options, like, (), whole=False)
+
+
+def _tables(
+    path: str | Path,
+    options: ReadOptions,
+    like: Template | None,
+    ignore: Sequence[str],
+    whole: bool,
+) -> Iterator[Table]:
+    notes: list[str] = []
+    trained = like.style if like else Style()
+    with open_source(path, options, notes) as source:
+        blocks = _named_blocks(source, options, like)
+        if whole and len(parts := list(blocks)) > 1:
+            frames, line_parts = zip(*parts, strict=True)
+            parts = [(pl.concat(frames), None if source.typed else pl.concat(line_parts))]
+        blocks = iter(parts) if whole else blocks
+        if (first := next(blocks, None)) is None:
+            raise TableError(f"{source.name} has no rows of data.")
+        names = first[0].columns
+        categories = find_names(options.category, names, source.name)
+        wanted = _wanted(names, like, find_names(ignore, names, source.name), source.name)
+        style = Style(
+            source.separator,
+            names,
+            missing=[*trained.missing, *options.missing],
+            lenient=[*trained.lenient, *find_names(options.number, list(wanted.values()), source.name)],
+            keep_case=options.keep_case or trained.keep_case,
+        )
+        reader, start = ColumnReader(style, options, like, notes), 0
+        for cells, lines in chain([first], blocks):
+            table = Table(source, cells, cells, lines, start, style, notes)
+            yield replace(table, frame=reader.read(cells[list(wanted)].rename(wanted), categories, table.place))
+            start += cells.height
+
+
+def _named_blocks(
+    source: Source, options: ReadOptions, like: Template | None
+) -> Iterator[tuple[pl.DataFrame, pl.Series | None]]:
+    """The rows of data under their names, with their lines. No block is empty."""
+    if source.typed:
+        yield from ((block, None) for block in source.blocks)
+        return
+    if (first := next(source.blocks, None)) is None:
+        raise TableError(f"{source.name} is empty.")
+    layout = Layout(first, source.name, options.header, like.rows.columns if like else (), source.notes)
+    if not layout.header and like:
+        layout.names = dict(zip(layout.names, _names_by_place(len(layout.names), like, source.name), strict=True))
+        source.notes.append("There is no header, so the columns were taken in the order of the training file.")
+    elif not layout.header:
+        source.notes.append(
+            f"There is no header, so the columns are named column_1 to column_{len(layout.names)}. "
+            f"If line {layout.first_line} does hold the names, give --header {layout.first_line}."
+        )
+    yield from (block for block in layout.rows(first, source.blocks) if block[0].height)
+
+
+def _names_by_place(count: int, like: Template, source: str) -> list[str]:
+    """The names of a file without a header: the training file's, with or without those that are not needed."""
+    every = like.style.names or like.rows.columns
+    for names in (every, [name for name in every if name != like.target], like.rows.columns):
+        if len(names) == count:
+            return names
+    raise TableError(
+        f"{source} has no header, and {count} columns where the training file had {len(every)}. "
+        f"Add a first line with the names: {listing(like.rows.columns, 30)}."
+    )
+
+
+def _wanted(names: list[str], like: Template | None, ignored: list[str], source: str) -> dict[str, str]:
+    """The file's columns to read, each with the name to give it."""
+    if like is None:
+        return {name: name for name in names if name not in ignored}
+    found = match_names(like.rows.columns, names)
+    if absent := [name for name in like.rows.columns if name not in found]:
+        spare = [name for name in names if name not in found.values()]
+        raise TableError(
+            f"{source} lacks the column{'s' * (len(absent) > 1)} {listing(absent, 10)}. "
+            + (f"It has {listing(spare, 10)} instead: rename or add" if spare else "Add")
+            + " what is absent; its cells may be empty."
+        )
+    return {spelling: name for name, spelling in found.items()}
