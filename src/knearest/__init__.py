@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from knearest.estimators.auto import AutoKNNClassifier as AutoKNNClassifier
+    from knearest.estimators.auto import AutoKNNRegressor as AutoKNNRegressor
+    from knearest.estimators.auto_file import load as load
     from knearest.estimators.classifiers import KNeighborsClassifier as KNeighborsClassifier
     from knearest.estimators.classifiers import RadiusNeighborsClassifier as RadiusNeighborsClassifier
     from knearest.estimators.imputer import KNNImputer as KNNImputer
@@ -18,9 +21,20 @@ if TYPE_CHECKING:
     from knearest.estimators.unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
     from knearest.estimators.unsupervised import kneighbors_graph as kneighbors_graph
     from knearest.estimators.unsupervised import radius_neighbors_graph as radius_neighbors_graph
+    from knearest.model.similar import SimilarRows as SimilarRows
     from knearest.search.index import Index as Index
+    from knearest.storage.container import ModelFileError as ModelFileError
+    from knearest.tables.fields import TableWarning as TableWarning
+    from knearest.tuning.score_k import score_k as score_k
 
 _HOMES = {
+    "AutoKNNClassifier": "estimators.auto",
+    "AutoKNNRegressor": "estimators.auto",
+    "load": "estimators.auto_file",
+    "ModelFileError": "storage.container",
+    "SimilarRows": "model.similar",
+    "TableWarning": "tables.fields",
+    "score_k": "tuning.score_k",
     "Index": "search.index",
     "KNeighborsClassifier": "estimators.classifiers",
     "RadiusNeighborsClassifier": "estimators.classifiers",

@@ -16,7 +16,8 @@ import json
 import os
 import stat
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,6 +100,15 @@ def read(path: FilePath) -> Contents:
         return Contents(header["kind"], int(header["version"]), json.loads(header["metadata"]), arrays)
     except (KeyError, ValueError, RecursionError):
         raise damaged(path, "its metadata is not JSON") from None
+
+
+@contextmanager
+def checking(path: FilePath) -> Iterator[None]:
+    """Around the code that interprets a file's contents: whatever it finds unsound becomes a `ModelFileError`."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise damaged(path, f"{type(error).__name__}: {error}") from None
 
 
 def damaged(path: FilePath, cause: str) -> ModelFileError:

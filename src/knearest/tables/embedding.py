@@ -18,7 +18,7 @@ NO_MIXING = np.empty((0, 0))
 
 
 class Term(NamedTuple):
-    """Entry 0 serves a gap. A curve's other entries are its knots; a look-up's are the unseen level, then each level."""
+    """Entry 0 serves a gap. The rest are a curve's knots, or a look-up's unseen level and then each level."""
 
     field: int
     is_lookup: bool

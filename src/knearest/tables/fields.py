@@ -1,9 +1,9 @@
 """Turns a table into one matrix of numbers and category codes, the same way at fit and for every later query."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from knearest.tables.kinds import ColumnInfo, judge, parse_strings
 
 UNSEEN = -1.0  # the code of a category that no training row had
 LARGEST = 1e150  # leaves room for squares and sums
+MANY_LEVELS = 100
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -36,6 +37,10 @@ DATE_PARTS = {
     "weekday": (lambda days: (np.floor(days) + 3) % 7, 7),
     "season": (_day_of_year, 365),
 }
+
+
+class TableWarning(UserWarning):
+    """A column was left out, or a query holds something that the training rows say little about."""
 
 
 class CellWarning(NamedTuple):
@@ -63,6 +68,7 @@ class Schema:
 
     def __init__(self, table: Table, infos: list[ColumnInfo], fields: list[Field]) -> None:
         self.table, self.infos, self.fields = table, infos, fields
+        self._spellings: dict[int, dict[str, int]] = {}
 
     @classmethod
     def learn(cls, table: Table, rows: np.ndarray | None = None, date_parts: bool = True) -> "Schema":
@@ -144,6 +150,8 @@ class Schema:
         for place, given in self.match(table).items():
             if self.infos[place].kind not in ("category", "ordered") or given.missing.all():
                 continue
+            if place in self._open_ended:
+                continue
             levels, messages = self.table.columns[place].levels, {}
             for row in np.flatnonzero(self._codes(place, given) == UNSEEN).tolist():
                 if (value := given.cell(row)) not in messages:
@@ -153,8 +161,15 @@ class Schema:
         return found
 
     @cached_property
-    def _spellings(self) -> dict[int, dict[str, int]]:
-        return {}
+    def _open_ended(self) -> set[int]:
+        """Columns such as ticket numbers, where so many values occur once that a new one is no news."""
+        found = set()
+        for place, column in enumerate(self.table.columns):
+            if len(column.levels) > MANY_LEVELS:
+                counts = np.bincount(column.values[~column.missing])
+                if np.count_nonzero(counts == 1) > counts.sum() / 3:
+                    found.add(place)
+        return found
 
     def _codes(self, place: int, given: Column) -> np.ndarray:
         levels = self.table.columns[place].levels
@@ -185,11 +200,11 @@ def _refuse(column: Column, bad: np.ndarray, wanted: str) -> ValueError:
     )
 
 
-def _parse_levels(column: Column, parse: object, wanted: str) -> np.ndarray:
+def _parse_levels(column: Column, parse: Callable[[str], Any], wanted: str) -> np.ndarray:
     parsed = np.full(len(column.levels), np.nan)
     for code in np.unique(column.values[~column.missing]):
         try:
-            parsed[code] = parse(column.levels[code].strip())  # type: ignore[operator]
+            parsed[code] = parse(column.levels[code].strip())
         except ValueError:
             raise _refuse(column, column.values == code, wanted) from None
     return np.where(column.missing, np.nan, parsed[column.values])

@@ -12,7 +12,7 @@ WIDEST_DENSE = 128  # axes beyond one a term; wider one-hot codes are stored spa
 
 
 class Space(NamedTuple):
-    """Learned coordinates are kept in single precision, which halves their memory and loses nothing that was learned."""
+    """Learned coordinates are kept in single precision, which halves their memory."""
 
     embedding: Embedding
     metric: str

@@ -22,11 +22,25 @@ def inverse_square(distances: np.ndarray) -> np.ndarray:
     return np.square(inverse_distance(distances))
 
 
+def exponential(distances: np.ndarray) -> np.ndarray:
+    """Proportional to exp(-d), a softmax. It suits scaled or learned coordinates, where a distance of 1 is notable."""
+    return np.exp(np.maximum(distances[:, :1] - distances, -700))
+
+
+def tapered(distances: np.ndarray) -> np.ndarray:
+    """(1 - d/r)², with the radius r just beyond the k-th distance: narrow where rows are dense, wide where sparse."""
+    reached = np.divide(distances, distances[:, -1:], out=np.zeros(distances.shape), where=distances > 0)
+    return np.square(1.001 - reached)
+
+
 WEIGHTINGS: dict[str, Weighting | None] = {
     "uniform": None,
     "distance": inverse_distance,
     "inverse-square": inverse_square,
+    "exponential": exponential,
+    "tapered": tapered,
 }
+INDEPENDENT_OF_K = ("uniform", "distance", "inverse-square", "exponential")  # `sweep` counts every k of these at once
 
 
 def named_weighting(name: str | None) -> Weighting | None:

@@ -1,0 +1,1 @@
+"""The fitted table model: predictions, uncertainty, explanations and its file. It imports no scikit-learn."""

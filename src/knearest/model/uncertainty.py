@@ -1,0 +1,72 @@
+"""Prediction sets and intervals, by cross-conformal prediction.
+
+Tuning has seen every training row, so their leave-one-out errors are too small. Here the whole tuning is run again
+without each fold, and the errors on the fold say how far off a prediction for a new row may be.
+"""
+
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from knearest.model.ensemble import Ensemble, Verdict
+from knearest.tuning.examples import Examples, shuffled
+from knearest.tuning.search import tune
+from knearest.tuning.settings import Settings
+
+FOLDS = 5
+ENOUGH_ROWS = 2500  # held out in all; they put a coverage of 90% within about one point
+
+
+class Calibration(NamedTuple):
+    """Predictions for some of the examples, each by a model that never saw it."""
+
+    rows: np.ndarray  # int64 positions among the examples
+    values: np.ndarray
+    probabilities: np.ndarray  # (rows, classes)
+    nonconformity: np.ndarray
+
+    def threshold(self, weights: np.ndarray, coverage: float) -> float:
+        """The nonconformity that a new row stays within with probability `coverage`; infinite if rows are too few."""
+        if not (isinstance(coverage, Real) and 0 < coverage < 1):
+            raise ValueError(f"coverage is {coverage!r}; give a number between 0 and 1, such as 0.9.")
+        order = np.argsort(self.nonconformity)
+        masses = np.cumsum(weights[self.rows[order]])
+        # The new row counts as one more of average weight.
+        place = np.searchsorted(masses, coverage * masses[-1] * (1 + 1 / len(masses)) * (1 - 1e-12))
+        return float(self.nonconformity[order[place]]) if place < len(order) else np.inf
+
+
+def calibrate(examples: Examples, settings: Settings, threads: int) -> Calibration:
+    order, parts = shuffled(examples.n_rows, seed=1), []
+    held = 0
+    for fold in np.array_split(order, min(FOLDS, len(order))):
+        if held >= ENOUGH_ROWS:
+            break
+        fold, held = fold[:ENOUGH_ROWS], held + len(fold)
+        rest = examples.take(np.delete(np.arange(examples.n_rows), fold))
+        ensemble = Ensemble(tune(rest, settings, threads), rest, threads)
+        for chunk, verdict in ensemble.verdicts(examples.matrix[fold], threads):
+            truths = examples.targets[fold[chunk]]
+            if examples.n_classes:
+                probabilities = ensemble.probabilities(verdict)
+                nonconformity = 1 - probabilities[np.arange(len(truths)), truths]
+            else:
+                probabilities = verdict.votes
+                nonconformity = np.abs(verdict.values - truths) / _difficulty(ensemble, verdict)
+            parts.append((fold[chunk], verdict.values.astype(examples.targets.dtype), probabilities, nonconformity))
+    return Calibration(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def prediction_sets(probabilities: np.ndarray, threshold: float) -> np.ndarray:
+    """Every class that is likely enough, and always the likeliest."""
+    return (1 - probabilities <= threshold) | (probabilities == probabilities.max(axis=1, keepdims=True))
+
+
+def intervals(ensemble: Ensemble, verdict: Verdict, threshold: float) -> np.ndarray:
+    return verdict.values[:, None] + np.outer(threshold * _difficulty(ensemble, verdict), (-1, 1))
+
+
+def _difficulty(ensemble: Ensemble, verdict: Verdict) -> np.ndarray:
+    """Intervals widen where the neighbours disagree. Their spread is noisy, so it is mixed with the typical error."""
+    return verdict.spreads + ensemble.recipe.typical_error / 2

@@ -1,0 +1,82 @@
+"""Reads the target: classes as they are spelt, or numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from knearest.tables.columns import WORDS, Column, from_array
+from knearest.tables.fields import LARGEST
+
+MOST_CLASSES = 20  # integers with more values than this are taken for classes only if each has many rows
+
+
+class Target(NamedTuple):
+    """`values` are float64 numbers, or int32 positions in the sorted `classes`."""
+
+    name: str
+    values: np.ndarray
+    classes: np.ndarray | None
+
+    def spell(self, values: np.ndarray) -> np.ndarray:
+        return values if self.classes is None else self.classes[values]
+
+
+def infer_task(target: Any) -> str:
+    """ "regression" for numbers with fractions or with many distinct values, else "classification"."""
+    cells = np.asarray(target)
+    if cells.dtype.kind not in "iuf":
+        return "classification"
+    distinct = np.unique(cells)
+    many = len(distinct) > max(MOST_CLASSES, 0 if cells.dtype.kind == "f" else cells.size // 10)
+    return "regression" if many or (distinct != np.floor(distinct)).any() else "classification"
+
+
+def read_target(target: Any, task: str, n_rows: int) -> Target:
+    if target is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    name = getattr(target, "name", None)
+    name = name if isinstance(name, str) and name else "target"
+    cells = np.asarray(target)
+    if cells.ndim == 2 and cells.shape[1] == 1:
+        cells = cells[:, 0]
+    if cells.shape != (n_rows,):
+        raise ValueError(f"The target has shape {cells.shape}; give one value for each of the {n_rows} rows.")
+    column = from_array(name, cells)
+    if column.missing.any():
+        rows = np.flatnonzero(column.missing)
+        raise ValueError(
+            f"The target {name!r} is missing (NaN or empty) in {len(rows):,} of {n_rows:,} rows, "
+            f"first in row {rows[0]} (counting from 0). Drop these rows, or fill them in."
+        )
+    if column.dtype not in ("float", "integer", "boolean", *WORDS):
+        raise ValueError(f"The target {name!r} holds dates or times; turn them into numbers or text.")
+    if column.dtype == "float" and (huge := np.abs(column.values) > LARGEST).any():
+        raise ValueError(
+            f"The target {name!r} holds infinity or a value beyond {LARGEST} in row {np.argmax(huge)}; "
+            "correct it, or drop the row."
+        )
+    return _labels(column, cells.dtype) if task == "classification" else Target(name, _numbers(column), None)
+
+
+def _numbers(column: Column) -> np.ndarray:
+    if column.dtype not in WORDS:
+        return column.values.astype(np.float64)
+    try:
+        numbers = np.array(column.levels, np.float64)
+    except ValueError as error:
+        raise ValueError(
+            f"The target {column.name!r} must hold numbers ({error}). For labels, use classification."
+        ) from None
+    return read_target(numbers[column.values], "regression", len(column.values)).values
+
+
+def _labels(column: Column, dtype: np.dtype) -> Target:
+    if column.dtype in WORDS:
+        return Target(column.name, column.values, np.array(column.levels, dtype if dtype.kind == "U" else object))
+    if (fractional := column.values != np.floor(column.values) if column.dtype == "float" else np.False_).any():
+        raise ValueError(
+            f"Unknown label type: the target {column.name!r} is continuous ({column.cell(int(np.argmax(fractional)))}, "
+            "for one). Use regression, or give the labels as text."
+        )
+    classes, codes = np.unique(column.values, return_inverse=True)
+    return Target(column.name, codes.astype(np.int32), classes if dtype.kind == "O" else classes.astype(dtype))

@@ -1,0 +1,1 @@
+"""Leave-one-out scores, learned metrics, and the choice among candidates."""
