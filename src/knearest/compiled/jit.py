@@ -63,7 +63,27 @@ def operation(function: Callable[..., Any]) -> Any:
         return result(types.StarArgTuple.from_types(given)), generate
 
     typer.__name__, typer.__doc__ = function.__name__, function.__doc__
-    return intrinsic(prefer_literal=True)(typer)
+    made = intrinsic(prefer_literal=True)(typer)
+    made.resolve = function  # lets one operation emit another
+    return made
+
+
+def unrolled(body: Any) -> Any:
+    """The operation `(values, *more)`, which runs the step `body(i, values[i], *more)` for each item of a tuple.
+
+    LLVM leaves long loop bodies rolled, and a rolled loop would move the tuple from registers to memory.
+    """
+
+    def each(values: Any, *more: Any) -> Any:
+        emit_body = body.resolve(types.intp, values.dtype, *more)[1]
+
+        def emit(context: Any, builder: Any, items: Any, *others: Any) -> None:
+            for at, item in enumerate(cgutils.unpack_tuple(builder, items)):
+                emit_body(context, builder, context.get_constant(types.intp, at), item, *others)
+
+        return types.none, emit
+
+    return operation(each)
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):

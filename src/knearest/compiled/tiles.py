@@ -1,7 +1,7 @@
 """The inner loop of the byte screen: a tile of rows against a few queries, held in registers.
 
-This is the only code that differs between instruction sets. A query is a plain line of bytes. A tile's rows are
-packed as [group of bytes][row][byte in group], so that one register holds one group of several rows, and one
+This is the only code that differs between instruction sets. Each row and query is a line of bytes. A tile of lines is
+packed as [group of bytes][line][byte in group], so that one register holds one group of several rows, and one
 broadcast holds the same group of a query. Long lines come in chunks, so that narrow sums do not overflow.
 
 For dot products, each chunk is led by one more group, which holds a row's starting sum and is unused in a query.
@@ -20,8 +20,9 @@ from numba import types
 from numba.core import cgutils
 
 from knearest.compiled.jit import operation, step
+from knearest.compiled.memory import pointer, reinterpret
 from knearest.compiled.target import FEATURES, TARGET
-from knearest.compiled.vector import I8, I16, I32, I64, call_llvm, call_overloaded, pick, repeat
+from knearest.compiled.vector import I8, I16, I32, I64, Vector, call_llvm, call_overloaded, pick, repeat
 
 TILE_ROWS, TILE_QUERIES, LANES = TARGET.tile_rows, TARGET.tile_queries, TARGET.lanes
 HALF_SUMS = TARGET.name == "avx2"
@@ -158,26 +159,25 @@ COMMON_BITS = Recipe(
 PRESENT_SQUARES = Recipe(FLOATS, _add_present_squares)
 
 
-def _emit_chunk(recipe: Recipe, builder: Any, rows: Any, queries: list[Any], groups: Any) -> list[Any]:
+def _emit_chunk(recipe: Recipe, builder: Any, rows: Any, queries: Any, groups: Any) -> list[Any]:
     """Run one chunk for the row registers that start at `rows`. Returns float32 results, by query, then register."""
-    word = ir.IntType(8 * recipe.group)
-    rows_a_register = BYTES.count // recipe.group
+    word, rows_a_register = ir.IntType(8 * recipe.group), BYTES.count // recipe.group
 
-    def read(base: Any, group: Any, stride: int, offset: int, kind: Any) -> Any:
-        position = builder.add(builder.mul(group, I64(stride)), I64(offset))
+    def read(base: Any, group: Any, lines: int, offset: int, kind: Any) -> Any:
+        position = builder.add(builder.mul(group, I64(lines * recipe.group)), I64(offset))
         return builder.load(builder.bitcast(builder.gep(base, [position]), kind.as_pointer()), align=1)
 
     def row_registers(group: Any, kind: Any) -> list[Any]:
-        return [read(rows, group, TILE_ROWS * recipe.group, v * BYTES.count, kind) for v in range(TARGET.tile_vectors)]
+        return [read(rows, group, TILE_ROWS, v * BYTES.count, kind) for v in range(TARGET.tile_vectors)]
 
     starts = row_registers(I64(0), recipe.sums) if recipe.lead else [recipe.sums(None)] * TARGET.tile_vectors
-    sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in queries]
+    sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in range(TILE_QUERIES)]
+    builder.assume(builder.icmp_signed(">", groups, I64(recipe.lead)))
     with cgutils.for_range(builder, groups, start=I64(recipe.lead)) as loop:
         registers = row_registers(loop.index, BYTES)
-        for query, slots in zip(queries, sums, strict=True):
-            spread = builder.bitcast(
-                repeat(builder, read(query, loop.index, recipe.group, 0, word), rows_a_register), BYTES
-            )
+        for query, slots in enumerate(sums):
+            group = read(queries, loop.index, TILE_QUERIES, query * recipe.group, word)
+            spread = builder.bitcast(repeat(builder, group, rows_a_register), BYTES)
             for slot, register in zip(slots, registers, strict=True):
                 builder.store(recipe.add(builder, builder.load(slot), spread, register), slot)
     results = [recipe.finish(builder, builder.load(slot)) for slots in sums for slot in slots]
@@ -185,35 +185,64 @@ def _emit_chunk(recipe: Recipe, builder: Any, rows: Any, queries: list[Any], gro
     return [result if result.type == floats else builder.sitofp(result, floats) for result in results]
 
 
+def _emit_pass(recipe: Recipe, builder: Any, rows: Any, queries: Any, line_bytes: Any, spare: Any) -> list[Any]:
+    """As `_emit_chunk`, summed over all chunks. Earlier chunks wait in `spare`, which leaves the registers free."""
+    position, again = cgutils.alloca_once_value(builder, I64(0)), builder.append_basic_block("chunk")
+    builder.branch(again)
+    builder.position_at_end(again)
+    start = builder.load(position)
+    size = call_overloaded(
+        builder, "smin", builder.sub(line_bytes, start), I64((recipe.chunk + recipe.lead) * recipe.group)
+    )
+    tiles = [
+        builder.gep(tile, [builder.mul(start, I64(lines))])
+        for tile, lines in ((rows, TILE_ROWS), (queries, TILE_QUERIES))
+    ]
+    results = _emit_chunk(recipe, builder, tiles[0], tiles[1], builder.udiv(size, I64(recipe.group)))
+    totals = [cgutils.alloca_once_value(builder, result) for result in results]
+    earlier = [
+        builder.gep(builder.bitcast(spare, result.type.as_pointer()), [I64(at)]) for at, result in enumerate(results)
+    ]
+    with builder.if_then(builder.icmp_signed(">", start, I64(0))):
+        for total, slot in zip(totals, earlier, strict=True):
+            builder.store(builder.fadd(builder.load(total), builder.load(slot, align=4)), total)
+    builder.store(builder.add(start, size), position)
+    with builder.if_then(builder.icmp_signed("<", builder.load(position), line_bytes)):
+        for total, slot in zip(totals, earlier, strict=True):
+            builder.store(builder.load(total), slot, align=4)
+        builder.branch(again)
+    return [builder.load(total) for total in totals]
+
+
 def tile_operation(recipe: Recipe) -> Any:
-    """The operation `tile(out, rows, queries, line_bytes)`, on three pointers.
+    """The operation `tile(rows, queries, line_bytes, spare)`, on pointers to two tiles and a float32 for each pair.
 
-    For TILE_QUERIES consecutive lines, it sets `out[query * TILE_ROWS + row]` to the float32 result.
+    It returns a tuple with a float32 vector for each query, which has a lane for each row.
     """
-    rows_a_register = BYTES.count // recipe.group
-    rows_a_pass = rows_a_register * TARGET.tile_vectors
-    chunk_bytes = (recipe.chunk + recipe.lead) * recipe.group
+    vectors = TARGET.tile_vectors
+    rows_a_pass = BYTES.count // recipe.group * vectors
 
-    def emit(context: Any, builder: Any, out: Any, rows: Any, queries: Any, line_bytes: Any) -> None:
-        def run_chunk(first_row: int, start: Any, adds: bool) -> None:
-            size = call_overloaded(builder, "smin", builder.sub(line_bytes, start), I64(chunk_bytes))
-            packed = builder.gep(rows, [builder.add(builder.mul(start, I64(TILE_ROWS)), I64(first_row * recipe.group))])
-            lines = [
-                builder.gep(queries, [builder.add(builder.mul(line_bytes, I64(q)), start)]) for q in range(TILE_QUERIES)
-            ]
-            results = _emit_chunk(recipe, builder, packed, lines, builder.udiv(size, I64(recipe.group)))
-            for position, result in enumerate(results):
-                query, register = divmod(position, TARGET.tile_vectors)
-                cell = builder.gep(out, [I64(query * TILE_ROWS + first_row + register * rows_a_register)])
-                slot = builder.bitcast(cell, result.type.as_pointer())
-                builder.store(builder.fadd(builder.load(slot, align=4), result) if adds else result, slot, align=4)
+    def emit(context: Any, builder: Any, rows: Any, queries: Any, line_bytes: Any, spare: Any) -> Any:
+        starts = [builder.gep(rows, [I64(first * recipe.group)]) for first in range(0, TILE_ROWS, rows_a_pass)]
+        passes = [_emit_pass(recipe, builder, start, queries, line_bytes, spare) for start in starts]
+        lines = []
+        for query in range(TILE_QUERIES):
+            parts = [part for results in passes for part in results[query * vectors : (query + 1) * vectors]]
+            while len(parts) > 1:
+                pairs = zip(parts[::2], parts[1::2], strict=True)
+                parts = [pick(builder, low, range(2 * low.type.count), high) for low, high in pairs]
+            lines.append(parts[0])
+        return cgutils.pack_array(builder, lines)
 
-        for first_row in range(0, TILE_ROWS, rows_a_pass):
-            run_chunk(first_row, I64(0), adds=False)
-            with cgutils.for_range_slice(builder, I64(chunk_bytes), line_bytes, I64(chunk_bytes)) as (start, _):
-                run_chunk(first_row, start, adds=True)
-
-    def tile(*kinds: Any) -> Any:
-        return types.none, emit
+    def tile(*_: Any) -> Any:
+        return types.UniTuple(Vector(types.float32, TILE_ROWS), TILE_QUERIES), emit
 
     return operation(tile)
+
+
+@step
+def interleave(line: Any, line_bytes: int, group: int, tile: Any, place: int, lines: int) -> None:
+    """Put a plain line of bytes at one place of a tile of `lines` lines."""
+    words, out = reinterpret(line, np.int32), reinterpret(pointer(tile, place * group), np.int32)
+    for at in range(line_bytes // 4):
+        out[at * lines if group == 4 else (at & -2) * lines + (at & 1)] = words[at]

@@ -16,6 +16,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from knearest.compiled.jit import operation
+from knearest.compiled.target import TARGET
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 
@@ -181,7 +182,7 @@ def splat(scalar: Any, lanes: Any) -> Any:
 
 
 @operation
-def width(vector: Any) -> Any:
+def lane_count(vector: Any) -> Any:
     return types.intp, lambda context, builder, _: context.get_constant(types.intp, vector.lanes)
 
 
@@ -249,6 +250,21 @@ def bits(mask: Any) -> Any:
     """A mask of up to 64 lanes as an integer, lane 0 lowest."""
     packed = ir.IntType(mask.lanes)
     return types.int64, lambda context, builder, value: builder.zext(builder.bitcast(value, packed), I64)
+
+
+@operation
+def any_within(vector: Any, limit: Any) -> Any:
+    """An int32 that is not zero if any lane is at most `limit`. It is cheaper than `bits`; a NaN may hide other lanes."""
+
+    def emit(context: Any, builder: Any, value: Any, scalar: Any) -> Any:
+        while (count := value.type.count) > TARGET.lanes:
+            value = _lesser(
+                builder, pick(builder, value, range(count // 2)), pick(builder, value, range(count // 2, count))
+            )
+        mask = _compare("<=")(builder, value, as_vector(context, builder, scalar, limit, Vector(vector.dtype, count)))
+        return builder.zext(builder.bitcast(mask, ir.IntType(count)), I32)
+
+    return types.int32, emit
 
 
 @operation

@@ -16,7 +16,7 @@ from knearest.search.ordering import SHORT, arrange
 
 EVERY_ROW = 2**40  # a k that is never reached
 BURST = 64  # the most rows that an engine may offer between two looks at `is_due`
-LOOKAHEAD_BYTES, LOOKAHEAD_ROWS = 4096, 16  # how far ahead rows are fetched while others are confirmed
+LOOKAHEAD_BYTES, LOOKAHEAD_ROWS = 16384, 32  # how far ahead rows are fetched while others are confirmed
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("limit", "bound", "slack")]
@@ -91,10 +91,22 @@ def begin(collector: Collector, query: int) -> Any:
 
 
 @step
+def state_of(collector: Collector, query: int) -> Any:
+    return collector.states[np.uint64(query)]
+
+
+@step
+def candidates_of(collector: Collector, slot: int) -> tuple[Any, Any]:
+    """Pointers to a slot's lower bounds and rows, of which the first `state.pending` are in use."""
+    start = slot * collector.costs.shape[1]
+    return pointer(collector.costs, start), pointer(collector.candidates, start)
+
+
+@step
 def offer(collector: Collector, state: Any, slot: int, cost: float, row: int) -> None:
     """Add a candidate, whose cost is at least `cost`."""
-    at = slot * collector.costs.shape[1] + state.pending
-    pointer(collector.costs, at)[0], pointer(collector.candidates, at)[0] = cost, row
+    costs, candidates = candidates_of(collector, slot)
+    costs[state.pending], candidates[state.pending] = cost, row
     state.pending += 1
 
 
@@ -152,24 +164,30 @@ def trim(collector: Collector, query: int, state: Any, final: bool) -> None:
 
 
 @step
+def _fetch(ruler: Ruler, row: int) -> None:
+    start = reinterpret(ruler.rows + row * ruler.row_bytes, np.uint8)
+    prefetch(start, 0)
+    if ruler.row_bytes > CACHE_LINE // 2:
+        for offset in range(CACHE_LINE, min(ruler.row_bytes, LOOKAHEAD_BYTES) + CACHE_LINE - 1, CACHE_LINE):
+            prefetch(start, min(offset, ruler.row_bytes - 1))
+
+
+@step
 def _confirm(collector: Collector, query: int, state: Any, candidates: Any, count: int) -> None:
-    ruler = collector.ruler
-    fetched = min(ruler.row_bytes, LOOKAHEAD_BYTES)
-    ahead = LOOKAHEAD_ROWS if fetched * LOOKAHEAD_ROWS <= LOOKAHEAD_BYTES else 2
-    for at in range(-min(ahead, count), count):
-        if at + min(ahead, count) < count:
-            coming = reinterpret(ruler.rows + candidates[at + min(ahead, count)] * ruler.row_bytes, np.uint8)
-            for offset in range(0, fetched, CACHE_LINE):
-                prefetch(coming, offset)
-        if at >= 0:
-            measure(collector, query, state, candidates[at])
+    ahead = min(count, LOOKAHEAD_ROWS if collector.ruler.row_bytes * LOOKAHEAD_ROWS <= LOOKAHEAD_BYTES else 2)
+    for at in range(ahead):
+        _fetch(collector.ruler, candidates[at])
+    for at in range(count):
+        if at + ahead < count:
+            _fetch(collector.ruler, candidates[at + ahead])
+        measure(collector, query, state, candidates[at])
 
 
 @routine
 def settle(collector: Collector, query: int, slot: int, final: bool) -> None:
     """Confirm candidates, lowest bound first: enough to tighten the limit and make room, or all if `final`."""
     state, capacity = collector.states[query], collector.costs.shape[1]
-    costs, candidates = pointer(collector.costs, slot * capacity), pointer(collector.candidates, slot * capacity)
+    costs, candidates = candidates_of(collector, slot)
     pending = _keep_within(costs, candidates, 0, state.pending, state.bound)
     wanted = collector.k
     while True:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from knearest.compiled.jit import kernel
+from knearest.compiled.memory import frozen, pointer
 from knearest.compiled.threads import run_spans
 from knearest.metrics.geometry import Geometry, Space
 
@@ -25,10 +27,19 @@ def coordinates_of(rows: np.ndarray, geometry: Geometry | None, threads: int) ->
     return out
 
 
+@kernel
+def _gather(rows: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
+    columns, width = rows.shape[1], out.shape[1]
+    for line in range(len(chosen)):
+        row, copy = pointer(rows, chosen[line] * columns), pointer(out, line * width)
+        for axis in range(width):
+            copy[axis] = row[axis] if axis < columns else 0.0
+
+
 def widened(rows: np.ndarray, chosen: np.ndarray, width: int) -> np.ndarray:
     """The chosen rows in float64, padded with zeros to `width` columns."""
-    out = np.zeros((len(chosen), width))
-    out[:, : rows.shape[1]] = rows.take(chosen, axis=0)
+    out = np.empty((len(chosen), width))
+    _gather(frozen(rows), chosen, out)
     return out
 
 

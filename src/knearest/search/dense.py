@@ -129,7 +129,11 @@ class Dense(Store):
         engine, count = engines[0], len(chunk)
         points = coordinates_of(chunk, engine.geometry, threads)
         homes = np.zeros(count, np.int32) if engine.splits is None else find_leaves(engine.splits, points, threads)
-        order = sort_by_leaf(engine.splits, homes)[1] if engine.splits is not None and count > 16 else np.arange(count)
+        order = (
+            sort_by_leaf(engine.splits, homes)[1]
+            if engine.splits is not None and count > 16
+            else np.arange(count, dtype=np.int32)
+        )
 
         def run(start: int, stop: int) -> None:
             chosen = order[start:stop]

@@ -5,30 +5,35 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.jit import routine, step
-from knearest.compiled.memory import load, pointer, scratch, store
+from knearest.compiled.memory import load, pointer, reinterpret, scratch, store
 from knearest.compiled.vector import convert, splat
 
 SHORT = 32  # up to here, counting each pair's rank beats partitioning
-LANES = 8
-PADDED, STACK = SHORT + LANES, 128
+STACK = 128
 
 
 @step
 def _sort_short(keys: Any, rows: Any, count: int) -> None:
-    old_keys, old_rows, ranks = scratch(np.float64, PADDED), scratch(np.float64, PADDED), scratch(np.int64, PADDED)
-    store(old_keys, count, splat(0.0, LANES))
-    store(old_rows, count, splat(0.0, LANES))
+    """Rank by the keys' leading bits, with the position to break ties; then mend the few pairs still out of order."""
+    old_keys, old_rows = scratch(np.float64, SHORT), scratch(np.int32, SHORT)
+    tags, ranks = scratch(np.int32, SHORT), scratch(np.int32, SHORT)
+    store(tags, 0, splat(np.int32(0), SHORT))
     for at in range(count):
         old_keys[at], old_rows[at] = keys[at], rows[at]
-    for first in range(0, count, LANES):
-        these_keys, these_rows = load(old_keys, first, LANES), load(old_rows, first, LANES)
-        rank = splat(0, LANES)
-        for at in range(count):
-            before = (old_keys[at] < these_keys) | ((old_keys[at] == these_keys) & (old_rows[at] < these_rows))
-            rank += convert(before, np.int64)
-        store(ranks, first, rank)
+        tags[at] = reinterpret(keys, np.int64)[at] >> 32 & -SHORT | at
+    all_tags, rank = load(tags, 0, SHORT), splat(np.int32(0), SHORT)
+    for at in range(count):
+        rank += convert(tags[at] < all_tags, np.int32)
+    store(ranks, 0, rank)
     for at in range(count):
         keys[ranks[at]], rows[ranks[at]] = old_keys[at], old_rows[at]
+    for at in range(1, count):
+        key, row, place = keys[at], rows[at], at
+        if key <= keys[at - 1]:
+            while place and (key < keys[place - 1] or (key == keys[place - 1] and row < rows[place - 1])):
+                keys[place], rows[place] = keys[place - 1], rows[place - 1]
+                place -= 1
+            keys[place], rows[place] = key, row
 
 
 @step

@@ -11,7 +11,7 @@ import numpy as np
 from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import CACHE_LINE, frozen, load, pointer, prefetch, reinterpret, scratch
 from knearest.compiled.threads import run_spans
-from knearest.compiled.vector import fma, largest, magnitude, maximum, total
+from knearest.compiled.vector import fma, lane_count, largest, magnitude, maximum, total
 from knearest.metrics.geometry import Space
 
 MAX_DEPTH = 64
@@ -209,10 +209,10 @@ def add_gaps(space: int, costs: Any, gaps: Any) -> Any:
 
 
 @step
-def box_cost(space: int, point: Any, box: Any, width: int, zeros: Any, lanes: int) -> float:
+def box_cost(space: int, point: Any, box: Any, width: int, zeros: Any) -> float:
     """The least cost from `point` to a box, stored as its low then its high corner, each padded to `width`."""
     costs = zeros
-    for at in range(0, width, lanes):
+    for at in range(0, width, lane_count(zeros)):
         values = load(point, at, zeros)
         gaps = maximum(maximum(load(box, at, zeros) - values, values - load(box, width + at, zeros)), zeros)
         costs = add_gaps(space, costs, gaps)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import Compiled, kernel, specialized, step
+from knearest.compiled.jit import Compiled, kernel, specialized, step, unrolled
 from knearest.compiled.memory import aligned_zeros, frozen, load, pointer, reinterpret, scratch, store
 from knearest.compiled.threads import run_spans
-from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS, tile_operation
-from knearest.compiled.vector import bits, first_bits, lowest_bit, splat
+from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS, interleave, tile_operation
+from knearest.compiled.vector import any_within, bits, first_bits, lowest_bit, splat
 from knearest.metrics.geometry import NORMS, Geometry, Space
-from knearest.search.collector import Collector, begin, is_due, offer, settle
+from knearest.search.collector import Collector, begin, is_due, offer, settle, state_of
 from knearest.search.engine import Engine, check_range, padded
 from knearest.search.partition import Cells, box_cost, fetch_row, fit_box, partition, unsplit
 from knearest.search.screens import counts, norms
@@ -32,6 +32,8 @@ SCREENS = {
 }
 BLOCK_ROWS = 1024  # smaller blocks are skipped more often, but each query is encoded anew for each
 FLAT_BLOCK_ROWS = 8192  # where no block can be skipped
+PARTY = 64  # visitors whose hits fit in one word
+THRESHOLD = QUERY_TERMS - 1
 SPARE_BYTES = 64  # an encoder may write this far past the end of its line
 WITNESSES = 15  # rows that decide a block's centre and unit
 
@@ -45,7 +47,7 @@ class Blocks(NamedTuple):
     first_tiles: np.ndarray  # for each node, as are the next three
     boxes: np.ndarray  # (nodes, 3, padded columns): the low corner, the high corner and the centre
     units: np.ndarray
-    coarseness: np.ndarray
+    extremes: np.ndarray
     codes: np.ndarray  # (tiles, line_bytes × TILE_ROWS)
     terms: np.ndarray  # (tiles, ROW_TERMS, TILE_ROWS)
 
@@ -54,11 +56,13 @@ class Visitors(NamedTuple):
     """Scratch for the queries that visit one block."""
 
     queries: np.ndarray
-    lines: np.ndarray
+    codes: np.ndarray
+    passed: np.ndarray
     terms: np.ndarray  # (queries, QUERY_TERMS); the last is the threshold
     scales: np.ndarray  # (queries, 2): gain and base
-    results: np.ndarray  # (queries, TILE_ROWS)
+    lower: np.ndarray  # (queries, TILE_ROWS), for the present tile
     local: np.ndarray
+    line: np.ndarray
 
 
 @step
@@ -71,7 +75,7 @@ def _frame(blocks: Blocks, node: int, local: Any) -> Frame:
         pointer(box, 2 * width),
         box,
         blocks.units[node],
-        blocks.coarseness[node],
+        pointer(blocks.extremes, 2 * node),
         blocks.ratio,
         local,
     )
@@ -115,14 +119,13 @@ def _fit_frame(points: np.ndarray, blocks: Blocks, node: int, sums: Any) -> None
 
 @cache
 def _encoder(screen: Screen) -> Compiled:
-    encode_row, word = screen.encode_row, np.int64 if screen.recipe.group == 8 else np.int32
-    group = screen.recipe.group
+    encode_row, group = screen.encode_row, screen.recipe.group
 
     def encode(
         points: np.ndarray, blocks: Blocks, first_node: int, last_node: int, work: np.ndarray, line: np.ndarray
     ) -> None:
         columns, width, members = blocks.columns, blocks.boxes.shape[2], blocks.cells.members
-        point, words = pointer(work, 0), reinterpret(pointer(line, 0), word)
+        point = pointer(work, 0)
         for node in range(first_node, last_node):
             start, count = blocks.cells.starts[node], blocks.cells.starts[node + 1] - blocks.cells.starts[node]
             if count and blocks.space <= Space.MAX:
@@ -134,13 +137,9 @@ def _encoder(screen: Screen) -> Compiled:
                 for axis in range(columns):
                     point[axis] = row[axis]
                 tile, place = blocks.first_tiles[node] + at // TILE_ROWS, at % TILE_ROWS
-                blocks.terms[tile, 0, place], blocks.terms[tile, 1, place], coarseness = encode_row(
-                    frame, point, pointer(line, 0)
-                )
-                blocks.coarseness[node] = max(blocks.coarseness[node], coarseness)
-                packed = reinterpret(pointer(blocks.codes, tile * TILE_ROWS * blocks.line_bytes + place * group), word)
-                for index in range(blocks.line_bytes // group):
-                    packed[index * TILE_ROWS] = words[index]
+                blocks.terms[tile, 0, place], blocks.terms[tile, 1, place] = encode_row(frame, point, pointer(line, 0))
+                codes = pointer(blocks.codes, tile * TILE_ROWS * blocks.line_bytes)
+                interleave(pointer(line, 0), blocks.line_bytes, group, codes, place, TILE_ROWS)
 
     return kernel(specialized(encode, screen.name))
 
@@ -149,23 +148,20 @@ def _encoder(screen: Screen) -> Compiled:
 def _set_threshold(visitors: Visitors, visitor: int, bound: float) -> None:
     """A float32 that is within the true threshold is within the rounded one too, since rounding keeps order."""
     scales = pointer(visitors.scales, 2 * visitor)
-    pointer(visitors.terms, (visitor + 1) * QUERY_TERMS)[-1] = bound / scales[0] - scales[1]
+    pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD] = bound / scales[0] - scales[1]
 
 
 @step
-def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, hits: int, rows: Any) -> None:
-    query = np.int64(visitors.queries[visitor])
-    state, scales = collector.states[query], pointer(visitors.scales, 2 * visitor)
+def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, rows: Any, real: int) -> None:
+    """Offer the rows of a tile that passed a visitor's threshold. `real` has a bit for each row that is not padding."""
+    query = np.int64(pointer(visitors.queries, visitor)[0])
+    state, scales = state_of(collector, query), pointer(visitors.scales, 2 * visitor)
+    lower = pointer(visitors.lower, visitor * TILE_ROWS)
+    hits = bits(load(lower, 0, TILE_ROWS) <= pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD]) & real
     while hits:
         place = lowest_bit(hits)
         hits &= hits - 1
-        offer(
-            collector,
-            state,
-            query,
-            scales[0] * (pointer(visitors.results, visitor * TILE_ROWS)[place] + scales[1]),
-            rows[place],
-        )
+        offer(collector, state, query, scales[0] * (lower[place] + scales[1]), rows[place])
     if is_due(state):
         settle(collector, query, query, False)
         _set_threshold(visitors, visitor, state.bound)
@@ -173,7 +169,44 @@ def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, hits: in
 
 @cache
 def _searcher(screen: Screen) -> Compiled:
-    encode_query, lower_bounds, tile_results = screen.encode_query, screen.lower_bounds, tile_operation(screen.recipe)
+    encode_query, lower_bounds = screen.encode_query, screen.lower_bounds
+    group, run_tile = screen.recipe.group, tile_operation(screen.recipe)
+
+    def admit(blocks: Blocks, frame: Frame, point: Any, bound: float, visitors: Visitors, visitor: int) -> bool:
+        """Encode a query as a visitor of a block, unless the block's box rules it out."""
+        floor = 0.0
+        if blocks.space <= Space.MAX:
+            floor = box_cost(blocks.space, point, frame.box, frame.width, splat(0.0, LANES))
+        if floor > bound:
+            return False
+        line, scales, place = pointer(visitors.line, 0), pointer(visitors.scales, 2 * visitor), visitor % TILE_QUERIES
+        scales[0], scales[1] = encode_query(frame, point, floor, line, pointer(visitors.terms, visitor * QUERY_TERMS))
+        tile = pointer(visitors.codes, (visitor - place) * blocks.line_bytes)
+        interleave(line, blocks.line_bytes, group, tile, place, TILE_QUERIES)
+        _set_threshold(visitors, visitor, bound)
+        return True
+
+    def bound(
+        member: int, results: Any, frame: Frame, first: Any, second: Any, terms: Any, lower: Any, passed: Any
+    ) -> None:
+        """Bound a tile's rows for one visitor, and note whether any passes. No branch depends on the data."""
+        own = pointer(terms, member * QUERY_TERMS)
+        bounds = lower_bounds(frame, results, first, second, own)
+        passed[member] = any_within(bounds, own[THRESHOLD])
+        store(lower, member * TILE_ROWS, bounds)
+
+    bound_each = unrolled(step(specialized(bound, screen.name)))
+
+    def sift(blocks: Blocks, frame: Frame, tile: int, visitors: Visitors, present: int) -> None:
+        line_bytes, codes = blocks.line_bytes, pointer(blocks.codes, tile * TILE_ROWS * blocks.line_bytes)
+        row_terms = pointer(blocks.terms, tile * ROW_TERMS * TILE_ROWS)
+        for leader in range(0, present, TILE_QUERIES):
+            lower, terms = pointer(visitors.lower, leader * TILE_ROWS), pointer(visitors.terms, leader * QUERY_TERMS)
+            results = run_tile(codes, pointer(visitors.codes, leader * line_bytes), line_bytes, lower)
+            first, second = load(row_terms, 0, TILE_ROWS), load(row_terms, TILE_ROWS, TILE_ROWS)
+            bound_each(results, frame, first, second, terms, lower, pointer(visitors.passed, leader))
+
+    admitted, sift_tile = step(specialized(admit, screen.name)), step(specialized(sift, screen.name))
 
     def search(
         blocks: Blocks,
@@ -183,8 +216,6 @@ def _searcher(screen: Screen) -> Compiled:
         route: np.ndarray,
         visitors: Visitors,
     ) -> None:
-        line_bytes, starts = blocks.line_bytes, blocks.cells.starts
-        lines, results, terms = pointer(visitors.lines, 0), pointer(visitors.results, 0), pointer(visitors.terms, 0)
         for query in range(len(homes)):
             begin(collector, query)
         for stop in route:
@@ -192,44 +223,18 @@ def _searcher(screen: Screen) -> Compiled:
             node = ~stop if stop < 0 else stop
             frame, present = _frame(blocks, node, pointer(visitors.local, 0)), 0
             for query in range(len(homes)):
-                if (homes[query] == node) != (stop < 0):
-                    continue
-                point, bound, floor = pointer(points, query * frame.width), collector.states[query].bound, 0.0
-                if blocks.space <= Space.MAX:
-                    floor = box_cost(blocks.space, point, frame.box, frame.width, splat(0.0, LANES), LANES)
-                if not floor > bound:
-                    gain, base = encode_query(
-                        frame, point, floor, pointer(lines, present * line_bytes), pointer(terms, present * QUERY_TERMS)
-                    )
-                    visitors.queries[present], visitors.scales[present, 0], visitors.scales[present, 1] = (
-                        query,
-                        gain,
-                        base,
-                    )
-                    _set_threshold(visitors, present, bound)
-                    present += 1
-            for first in range(0, starts[node + 1] - starts[node] if present else 0, TILE_ROWS):
-                tile, start = blocks.first_tiles[node] + first // TILE_ROWS, starts[node] + first
-                codes = pointer(blocks.codes, tile * TILE_ROWS * line_bytes)
-                for visitor in range(0, present, TILE_QUERIES):
-                    tile_results(
-                        pointer(results, visitor * TILE_ROWS), codes, pointer(lines, visitor * line_bytes), line_bytes
-                    )
-                first_terms = load(blocks.terms, tile * ROW_TERMS * TILE_ROWS, TILE_ROWS)
-                second_terms = load(blocks.terms, (tile * ROW_TERMS + 1) * TILE_ROWS, TILE_ROWS)
-                real, visitor = first_bits(starts[node + 1] - start), 0
-                while visitor < present:
-                    hits = 0
-                    while visitor < present and not hits:  # no call in here, so the rows' terms stay in registers
-                        own = pointer(terms, visitor * QUERY_TERMS)
-                        lower = lower_bounds(
-                            frame, load(results, visitor * TILE_ROWS, TILE_ROWS), first_terms, second_terms, own
-                        )
-                        hits = bits(lower <= own[QUERY_TERMS - 1])
-                        visitor += 1
-                    if hits & real:
-                        store(results, (visitor - 1) * TILE_ROWS, lower)
-                        _offer_hits(collector, visitors, visitor - 1, hits & real, pointer(blocks.cells.members, start))
+                if (homes[query] == node) == (stop < 0):
+                    point, visitors.queries[present] = pointer(points, query * frame.width), query
+                    present += admitted(blocks, frame, point, state_of(collector, query).bound, visitors, present)
+            start, count = blocks.cells.starts[node], blocks.cells.starts[node + 1] - blocks.cells.starts[node]
+            for first in range(0, count if present else 0, TILE_ROWS):
+                sift_tile(blocks, frame, blocks.first_tiles[node] + first // TILE_ROWS, visitors, present)
+                rows, real = pointer(blocks.cells.members, start + first), first_bits(count - first)
+                for leader in range(0, present, PARTY):
+                    passed = bits(load(visitors.passed, leader, PARTY) != 0) & first_bits(present - leader)
+                    while passed:
+                        _offer_hits(collector, visitors, leader + lowest_bit(passed), rows, real)
+                        passed &= passed - 1
         for query in range(len(homes)):
             settle(collector, query, query, True)
 
@@ -269,7 +274,7 @@ class Scan(Engine):
             first_tiles,
             np.zeros((nodes, 3, self.width)),
             np.ones(nodes),
-            np.zeros(nodes),
+            np.zeros((nodes, 2)),
             aligned_zeros(tiles * TILE_ROWS * line_bytes, np.uint8),
             aligned_zeros(tiles * ROW_TERMS * TILE_ROWS, np.float32).reshape(tiles, ROW_TERMS, TILE_ROWS),
         )
@@ -285,14 +290,16 @@ class Scan(Engine):
         self.centres = self.blocks.boxes[self.filled, 2]
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
-        room = padded(len(points), TILE_QUERIES)
+        room = len(points) + TILE_QUERIES
         visitors = Visitors(
             np.empty(room, np.int32),
-            np.empty(room * self.blocks.line_bytes + SPARE_BYTES, np.uint8),
-            np.empty((room, QUERY_TERMS), np.float32),
+            np.zeros(room * self.blocks.line_bytes, np.uint8),
+            np.zeros(room + PARTY, np.int32),
+            np.zeros((room, QUERY_TERMS), np.float32),
             np.empty((room, 2)),
             aligned_zeros(room * TILE_ROWS, np.float32),
             np.empty(self.width, np.float32),
+            np.empty(self.blocks.line_bytes + SPARE_BYTES, np.uint8),
         )
         with np.errstate(all="ignore"):
             gaps = self.centres - points.mean(axis=0)

@@ -4,8 +4,8 @@ A query starts at its own leaf and climbs, entering only the cells that the boun
 column, as 16-bit steps from the corner of its box, and is scanned 16 rows at a time.
 
 The bounds. Rounding to steps moves a row by under 0.51 steps a column, so by at most e in all. If the scan finds a
-distance a, the true one is within a ± e. For L2, (a + e)² ≤ (1 + δ)a² + (1 + 1/δ)e² and (a − e)² ≥ (1 − δ)a² − e²/δ,
-so no root is needed. MARGIN is 2δ: the other half covers float32 rounding.
+distance a, the true one is within a ± e. For L2 and any δ > 0, (a ± e)² is within δa² + (1 + 1/δ)e² of a², so no root
+is needed. Either way the true cost is within `share` × cost + `spread` of the cost found.
 """
 
 from typing import Any, NamedTuple
@@ -19,8 +19,10 @@ from knearest.compiled.vector import (
     bits,
     convert,
     first_bits,
+    fma,
     lane,
     lane_list,
+    largest,
     lowest_bit,
     maximum,
     minimum,
@@ -29,19 +31,20 @@ from knearest.compiled.vector import (
     where,
 )
 from knearest.metrics.geometry import Geometry, Space
-from knearest.search.collector import BURST, Collector, begin, is_due, offer, settle
+from knearest.search.collector import BURST, Collector, begin, candidates_of, is_due, settle, state_of
 from knearest.search.engine import Engine, check_range, padded
 from knearest.search.partition import MAX_DEPTH, Cells, add_gaps, box_cost, fit_box, partition
 
 MOST_COLUMNS = 256
 LANES, BOX_LANES, STEPS = 16, 4, 65535
-MARGIN = 2e-3
+NEAR_DELTA, FAR_DELTA, FAR = 2e-4, 2e-6, 1e10  # δ is best near e / a; FAR is a cost in steps
 STACK = MAX_DEPTH + 2
 
 # The k lowest upper bounds so far stay sorted in one vector, after -inf in the places that k leaves over. Place i
 # lies in lane i // 4 of quarter i % 4, so moving every value up a place shuffles only one quarter.
 CEILINGS = 32
 PLACES = np.array([4 * (position % 8) + position // 8 for position in range(CEILINGS)], np.float32)
+LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
 ONE_PLACE_UP = lane_list([CEILINGS, *range(24, 31), *range(24)])
 
 
@@ -51,7 +54,7 @@ class Leaves(NamedTuple):
     space: int
     faithful: bool
     boxes: np.ndarray  # (nodes, 2, padded columns)
-    steps: np.ndarray  # the length of a step, for each leaf
+    steps: np.ndarray  # for each leaf, the length of a step and its inverse
     codes: np.ndarray  # each leaf's (columns, rows), at its start × columns
 
 
@@ -67,7 +70,7 @@ def _encode(points: np.ndarray, leaves: Leaves, first_node: int, last_node: int)
         size = 1e-150
         for axis in range(columns):
             size = max(size, (high[axis] - low[axis]) / STEPS, abs(low[axis]) * 1e-15)
-        leaves.steps[node] = size
+        leaves.steps[node, 0], leaves.steps[node, 1] = size, 1 / size
         codes, rows, per_step = pointer(leaves.codes, start * columns), pointer(members, start), 1 / size
         for axis in range(columns):
             values, corner = pointer(points, axis), low[axis]
@@ -87,54 +90,73 @@ def _enclose(child: np.ndarray, boxes: np.ndarray, columns: int) -> None:
 
 
 @step
-def _scan_rows(space: int, codes: Any, count: int, columns: int, local: Any, rows: int, cut: Any, costs: Any) -> int:
-    """Write the costs, in steps, of up to BURST rows of a leaf. Returns a bit for each that is within `cut`."""
-    hits = 0
-    for at in range(0, min(rows, BURST), LANES):
+def _scan_rows(space: int, codes: Any, count: int, columns: int, local: Any, rows: int, costs: Any) -> Any:
+    """Write the costs, in steps, of `rows` rows of a leaf that has `count`. Returns the least in each lane."""
+    least = splat(np.float32(np.inf), LANES)
+    for at in range(0, rows, LANES):
         sums = splat(np.float32(0), LANES)
         for axis in range(columns):
             sums = add_gaps(space, sums, convert(load(codes, axis * count + at, LANES), np.float32) - local[axis])
+        sums = where(load(LANE_NUMBERS, 0, LANES) < rows - at, sums, np.inf)
         store(costs, at, sums)
-        hits |= bits(sums <= cut) << at
-    return hits & first_bits(rows)
+        least = minimum(least, sums)
+    return least
+
+
+@step
+def _kth_least(values: Any, k: int) -> float:
+    lanes, below = scratch(np.float32, LANES), splat(np.int32(0), LANES)
+    store(lanes, 0, values)
+    for at in range(LANES):
+        below += convert(lanes[at] < values, np.int32)
+    return largest(where(below < k, values, 0.0))
 
 
 @step
 def _scan_leaf(
-    leaves: Leaves, collector: Collector, query: int, point: Any, node: int, ceilings: Any, capped: bool
+    leaves: Leaves, collector: Collector, query: int, point: Any, node: int, floor: float, ceilings: Any, capped: bool
 ) -> Any:
     """Offer a leaf's rows. If `capped`, also lower the bound to the k-th upper bound. Returns the new ceilings."""
-    state, space, columns, width = collector.states[query], leaves.space, leaves.columns, leaves.boxes.shape[2]
+    state, space, columns, width = state_of(collector, query), leaves.space, leaves.columns, leaves.boxes.shape[2]
     start = np.int64(pointer(leaves.cells.starts, node)[0])
     count = pointer(leaves.cells.starts, node)[1] - start
-    size = pointer(leaves.steps, node)[0]
-    per_step, local, costs = 1 / size, scratch(np.float32, MOST_COLUMNS), scratch(np.float32, BURST)
+    size, per_step = pointer(leaves.steps, 2 * node)[0], pointer(leaves.steps, 2 * node)[1]
+    local, costs = scratch(np.float32, MOST_COLUMNS), scratch(np.float32, BURST)
     for at in range(0, width, BOX_LANES):
         offsets = load(point, at, BOX_LANES) - load(leaves.boxes, 2 * node * width + at, BOX_LANES)
         store(local, at, convert(offsets * per_step, np.float32))
+    share, slack = (columns + 8) * 2.0**-22, 2 * state.slack
     if space == Space.L2:
-        unit, per_unit, rounding = size * size, per_step * per_step, 0.27 * columns * (1 + 2 / MARGIN)
-        slack = 4 * state.slack * state.slack * (1 + 2 / MARGIN)
+        unit, per_unit = size * size, per_step * per_step
+        delta, over_delta = (FAR_DELTA, 1 / FAR_DELTA) if floor * per_unit > FAR else (NEAR_DELTA, 1 / NEAR_DELTA)
+        share, spread, slack = share + delta, 0.27 * columns * over_delta, slack * slack * 1.01 * over_delta
     else:
-        unit, per_unit, rounding = size, per_step, 0.52 * (columns if space == Space.L1 else 1)
-        slack = 2 * state.slack
+        unit, per_unit, spread = size, per_step, 0.52 * (columns if space == Space.L1 else 1)
+    # Ceilings are float32. Raising a tiny one, or letting a huge one overflow, only loosens it.
+    upper_gain = np.float32(min(max(unit, 1e-30), 1e30) * (1 + 3 * share))
+    upper_base = np.float32(max(unit, 1e-30) * spread * 1.01 + slack if unit < 1e30 else np.inf)
     for first in range(0, count, BURST):
         if is_due(state):
             settle(collector, query, 0, False)
-        cut = np.float32((state.bound * per_unit + rounding) * (1 + 2 * MARGIN))
-        hits = _scan_rows(
-            space, pointer(leaves.codes, start * columns + first), count, columns, local, count - first, cut, costs
-        )
+        rows = min(count - first, BURST)
+        least = _scan_rows(space, pointer(leaves.codes, start * columns + first), count, columns, local, rows, costs)
+        if capped and state.bound == np.inf and collector.k <= LANES:
+            state.bound = _kth_least(least, collector.k) * upper_gain + upper_base
+        cut = np.float32((state.bound * per_unit + spread) * (1 + 2 * share))
+        hits = bits(load(costs, 0, BURST) <= cut) & first_bits(rows)
+        members, pending = pointer(leaves.cells.members, start + first), state.pending
+        lower_bounds, candidates = candidates_of(collector, 0)
         while hits:
             at = lowest_bit(hits)
             hits &= hits - 1
-            cost = np.float64(costs[at])
-            row = pointer(leaves.cells.members, start + first)[at]
-            offer(collector, state, 0, (min(cost, 1e38) * (1 - MARGIN) - rounding) * unit, row)
-            upper = np.float32((cost * (1 + MARGIN) + rounding) * unit + (slack + 1e-37))
+            lower_bounds[pending] = min(costs[at], np.float32(1e38)) * (unit * (1 - share)) - spread * unit
+            candidates[pending] = members[at]
+            pending += 1
+            upper = fma(splat(costs[at], CEILINGS), upper_gain, upper_base)
             ceilings = minimum(ceilings, maximum(shuffle(ceilings, -np.inf, ONE_PLACE_UP), upper))
+        state.pending = pending
         if capped:
-            state.bound = min(state.bound, lane(ceilings, CEILINGS - 1) * (1 + MARGIN))
+            state.bound = min(state.bound, lane(ceilings, CEILINGS - 1))
     return ceilings
 
 
@@ -162,16 +184,13 @@ def _search(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.
                 node, climbed = climbed ^ 1, np.int64(parent[climbed])
                 gap = point[axis[climbed]] - value[climbed]
                 floor = gap * gap if space == Space.L2 else abs(gap)
-            if floor > state.bound:
-                continue
-            while (
-                not box_cost(
-                    space, point, pointer(leaves.boxes, 2 * node * width), width, splat(0.0, BOX_LANES), BOX_LANES
-                )
-                > state.bound
-            ):
+            while not floor > state.bound:
+                box = pointer(leaves.boxes, 2 * node * width)
+                floor = box_cost(space, point, box, width, splat(0.0, BOX_LANES))
+                if floor > state.bound:
+                    break
                 if child[node] == node:
-                    ceilings = _scan_leaf(leaves, collector, query, point, node, ceilings, capped)
+                    ceilings = _scan_leaf(leaves, collector, query, point, node, floor, ceilings, capped)
                     break
                 gap = point[axis[node]] - value[node]
                 node = np.int64(child[node] + (gap > 0))
@@ -193,7 +212,7 @@ class Tree(Engine):
             int(geometry.space),
             geometry.faithful,
             np.zeros((nodes, 2, self.width)),
-            np.empty(nodes),
+            np.empty((nodes, 2)),
             np.zeros(count * columns + LANES, np.uint16),
         )
         points = frozen(points)

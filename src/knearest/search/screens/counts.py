@@ -28,10 +28,10 @@ def _pack(frame: Frame, point: Any, line: Any) -> float:
 
 
 @step
-def _ratio_row(frame: Frame, point: Any, line: Any) -> tuple[float, float, float]:
+def _ratio_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
     count = _pack(frame, point, line)
     a, b, c, _, e = frame.ratio
-    return (a - b) * count, (c - e) * count, 0.0
+    return (a - b) * count, (c - e) * count
 
 
 @step
@@ -52,12 +52,12 @@ def _ratio_bounds(frame: Frame, both: Any, above: Any, below: Any, terms: Any) -
 
 
 @step
-def _hash_row(frame: Frame, point: Any, line: Any) -> tuple[float, float, float]:
+def _hash_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
     words = reinterpret(point, np.int64)
     for at in range(frame.width):
         value = point[at]
         line[at] = int(value) if 0 <= value < 256 and value == int(value) else words[at] * 0x2545F4914F6CDD1D >> 56
-    return 0.0, 0.0, 0.0
+    return 0.0, 0.0
 
 
 @step
@@ -75,24 +75,24 @@ def _unequal_bounds(frame: Frame, equal: Any, first: Any, second: Any, terms: An
 
 
 @step
-def _copy_row(frame: Frame, point: Any, line: Any) -> tuple[float, float, float]:
+def _copy_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
     values, present = reinterpret(line, np.float32), 0.0
     for at in range(frame.columns):
         values[at] = point[at]
         present += point[at] == point[at]
-    return present, 0.0, 0.0
+    return 1 / max(present, 1.0), 0.0
 
 
 @step
 def _copy_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
-    terms[0] = 1 / max(_copy_row(frame, point, line)[0], 1.0)
+    terms[0] = _copy_row(frame, point, line)[0]
     return frame.columns * max(1 - 4 * float32_rounding(frame), 1e-9), -1e-30
 
 
 @step
-def _present_bounds(frame: Frame, squares: Any, present: Any, _: Any, terms: Any) -> Any:
+def _present_bounds(frame: Frame, squares: Any, over_present: Any, _: Any, terms: Any) -> Any:
     """No more columns are shared than either has."""
-    return squares * maximum(1.0 / maximum(present, 1.0), terms[0])
+    return squares * maximum(over_present, terms[0])
 
 
 RATIO_SCREEN = Screen(

@@ -36,7 +36,7 @@ def _to_frame(frame: Frame, values: Any, at: int, edge: float) -> Any:
 
 
 # L2. In the frame, a row x = s·codes + a residual of norm r, and likewise a query q. By Cauchy-Schwarz,
-#     q·x ≤ s_q s_x (codes·codes) + |q| r_x + r_q (|x| + r_x),   where r_x ≤ s_x × the block's coarseness,
+#     q·x ≤ s_q s_x (codes·codes) + (|q| + r_q) r_x + r_q |x|,   where r_x / s_x and |x| / s_x are the block's `extremes`,
 # which bounds |q − x|² = |q|² + |x|² − 2 q·x from below. Every row and query has its own scale s, so an outlier
 # spoils no other row, and a far query loses nothing. No term exceeds a few times |q|² + |x|², so shrinking those
 # two by `float32_rounding` covers the arithmetic.
@@ -80,22 +80,30 @@ def _quantize(frame: Frame, point: Any, line: Any, level: int, is_row: bool) -> 
 
 
 @step
-def _l2_row(frame: Frame, point: Any, line: Any) -> tuple[float, float, float]:
+def _l2_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
     norm, scale, residual = _quantize(frame, point, line, ROW_LEVEL, True)
-    return norm, scale, residual / scale
+    frame.extremes[0], frame.extremes[1] = (
+        max(frame.extremes[0], residual / scale),
+        max(frame.extremes[1], norm / scale),
+    )
+    return _halved_square(frame, norm), scale
 
 
 @step
 def _l2_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
     norm, scale, residual = _quantize(frame, point, line, QUERY_LEVEL, False)
-    terms[0], terms[1], terms[2] = -scale, -(norm + residual) * frame.coarseness, -residual
-    return 2 * frame.unit * frame.unit, np.float64(norm) * norm * (1 - float32_rounding(frame)) / 2 - 1e-25
+    terms[0], terms[1] = -scale, -(norm + residual) * frame.extremes[0] - residual * frame.extremes[1]
+    return 2 * frame.unit * frame.unit, _halved_square(frame, norm)
 
 
 @step
-def _l2_bounds(frame: Frame, products: Any, norms: Any, scales: Any, terms: Any) -> Any:
-    halved_squares = norms * norms * np.float32((1 - float32_rounding(frame)) / 2)
-    return fma(scales, fma(products, terms[0], terms[1]), fma(norms, terms[2], halved_squares))
+def _halved_square(frame: Frame, norm: float) -> float:
+    return np.float64(norm) * norm * (1 - float32_rounding(frame)) / 2 - 1e-25
+
+
+@step
+def _l2_bounds(frame: Frame, products: Any, halved_squares: Any, scales: Any, terms: Any) -> Any:
+    return fma(scales, fma(products, terms[0], terms[1]), halved_squares)
 
 
 # L1 and MAX. Rows and queries share one grid, whose edge is one unit from the centre. By the triangle inequality
@@ -121,8 +129,8 @@ def _snap(frame: Frame, point: Any, line: Any, summed: bool) -> float:
 
 
 def _grid_screen(name: str, recipe: Recipe, summed: bool) -> Screen:
-    def encode_row(frame: Frame, point: Any, line: Any) -> tuple[float, float, float]:
-        return _snap(frame, point, line, summed), 0.0, 0.0
+    def encode_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
+        return _snap(frame, point, line, summed), 0.0
 
     def encode_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
         size = frame.unit / GRID

@@ -18,7 +18,7 @@ class Frame(NamedTuple):
     centre: Any
     box: Any
     unit: float
-    coarseness: float  # the largest value that `encode_row` returned in this block
+    extremes: Any  # two numbers, at first zero, that `encode_row` may raise
     ratio: Any  # see `Geometry`
     local: Any  # float32 scratch, a line long
 
@@ -29,7 +29,7 @@ class Screen(NamedTuple):
     name: str
     recipe: Recipe
     payload: Callable[[int], int]  # columns -> bytes
-    encode_row: Callable[..., Any]  # (frame, point, line) -> its two terms, and its coarseness
+    encode_row: Callable[..., Any]  # (frame, point, line) -> its two terms
     encode_query: Callable[..., Any]  # (frame, point, floor, line, terms) -> gain, base; `floor` is the box's cost
     lower_bounds: Callable[..., Any]  # (frame, the tile's results, the rows' two terms, the query's terms) -> vector
 
