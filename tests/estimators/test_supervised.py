@@ -1,3 +1,4 @@
+import copy
 import multiprocessing
 
 import numpy as np
@@ -36,6 +37,12 @@ def test_fitting_in_steps_equals_one_fit(model, seed):
     steps.partial_fit(X[10:20], y[10:20], sample_weight=weights[10:20]).partial_fit(X[20:], y[20:])
     for queries in (Q, None):
         np.testing.assert_allclose(answers(steps, queries), answers(clone(model).fit(X, y, weights), queries), 1e-13)
+
+
+def test_a_step_leaves_a_shallow_copy_as_it_was():
+    model = kn.KNeighborsRegressor(1).fit([[0]], [1])
+    assert copy.copy(model).partial_fit([[5]], [2]).predict([[5]]) == 2
+    assert model.predict([[5]]) == 1
 
 
 def test_announced_classes_keep_their_columns():

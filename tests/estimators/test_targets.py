@@ -33,12 +33,19 @@ def test_labels_come_back_as_given(y):
     np.testing.assert_array_equal(model.classes_, np.unique(np.asarray(y)), strict=True)
 
 
+def test_outputs_may_differ_in_type():
+    y = pd.DataFrame({"name": list("abab"), "grade": [3, 1, 2, 3]})
+    assert KNeighborsClassifier(1).fit(X, y).predict(X).tolist() == y.to_numpy().tolist()
+
+
 @pytest.mark.parametrize(
     ("y", "message"),
     [
         (["a", None, "b", "a"], "None at row 1"),
         (pd.Series(["a", "b", None, "a"]), "nan at row 2"),
         ([0, 1, 1, np.nan], "NaN, first at row 3"),
+        ([0, 1, None, 1], "None at row 2"),
+        (["a", {}, "b", "a"], "Unknown label type"),
         ([0.5, 1, 1, 0], "Unknown label type: continuous"),
         ([0, 1], "inconsistent numbers of samples"),
         (None, "requires y"),

@@ -10,10 +10,10 @@ from sklearn.utils.metaestimators import available_if
 
 from knearest.estimators.searching import can_add_rows
 from knearest.estimators.supervised import ANY_VOTE, NearestVoting, RadiusVoting, Supervised
-from knearest.estimators.targets import encoded_labels, merged_classes
+from knearest.estimators.targets import encoded_labels, joined_labels, merged_classes
 from knearest.voting.classes import NOBODY, TIE_BREAKS, ClassTally
 from knearest.voting.masses import class_scales
-from knearest.voting.poll import Ballots
+from knearest.voting.poll import Ballots, Poll
 from knearest.voting.sums import sum_by_group
 
 ANY_CLASS_VOTE = {**ANY_VOTE, "tie_break": [StrOptions(set(TIE_BREAKS))]}
@@ -97,18 +97,15 @@ class Classifying(Supervised):
                     raise ValueError(f"y holds {strays.tolist()}, which `classes` lacks; list every label, or none.")
                 parts.append((named, codes[:0]))
             if len(parts) > 1:
-                labels = parts[0][0]
-                for part, _ in parts[1:]:
-                    labels = merged_classes(labels, part)
-                codes = np.concatenate([np.searchsorted(labels, part).astype(np.int32)[at] for part, at in parts])
+                labels, codes = joined_labels(parts)
             scales = None
             if class_weights[output] is not None:
                 scales = class_scales(class_weights[output], labels, sum_by_group(codes, weights, len(labels)))
             outputs.append(Output(labels, codes, scales))
         return outputs
 
-    def _keep_targets(self, outputs: list[Output]) -> None:
-        self._tallies = [ClassTally(self._poll, codes, len(classes), scales) for classes, codes, scales in outputs]
+    def _keep_targets(self, poll: Poll, outputs: list[Output]) -> None:
+        self._tallies = [ClassTally(poll, codes, len(classes), scales) for classes, codes, scales in outputs]
         self.outputs_2d_ = len(outputs) > 1
         self.classes_: Any = [output.classes for output in outputs] if self.outputs_2d_ else outputs[0].classes
 
@@ -222,8 +219,8 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeigh
         self._named_outlier_labels([output.classes for output in outputs])
         return outputs
 
-    def _keep_targets(self, outputs: list[Output]) -> None:
-        super()._keep_targets(outputs)
+    def _keep_targets(self, poll: Poll, outputs: list[Output]) -> None:
+        super()._keep_targets(poll, outputs)
         self.outlier_label_ = self._named_outlier_labels(self._class_lists)
         if self.outlier_label_ is None and self.outlier_label is not None:
             self.outlier_label_ = [output.classes[np.bincount(output.codes).argmax()] for output in outputs]

@@ -11,6 +11,7 @@ from knearest.estimators.searching import can_add_rows
 from knearest.estimators.supervised import ANY_VOTE, NearestVoting, RadiusVoting, Supervised
 from knearest.estimators.targets import checked_values
 from knearest.voting.means import MeanTally
+from knearest.voting.poll import Poll
 
 
 class Regressing(Supervised):
@@ -38,8 +39,8 @@ class Regressing(Supervised):
         values = np.concatenate((known, new))
         return values if self._outputs_2d else values.ravel()
 
-    def _keep_targets(self, values: np.ndarray) -> None:
-        self._tally = MeanTally(self._poll, values)
+    def _keep_targets(self, poll: Poll, values: np.ndarray) -> None:
+        self._tally = MeanTally(poll, values)
         self._outputs_2d = values.ndim == 2
 
 

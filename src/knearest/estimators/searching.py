@@ -1,6 +1,7 @@
 """What every neighbours estimator shares: an `Index`, and scikit-learn's methods for querying it."""
 
 from collections.abc import Callable
+from copy import copy
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -59,6 +60,12 @@ class Searching(BaseEstimator):
             return Index(rows, self.effective_metric_, p=p, metric_params=params or None, n_jobs=self.n_jobs)
         except ValueError as error:
             raise reworded(error, rows, self.metric) from None
+
+    def _extended_index(self, rows: Any) -> Index:
+        """A new index that shares the present one's rows, so that whoever else holds that one sees no change."""
+        index = copy(self._index)
+        self._call(index.add, rows)
+        return index
 
     def _adopt(self, index: Index) -> None:
         self._index = index

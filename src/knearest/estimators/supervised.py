@@ -37,15 +37,11 @@ class Supervised(Searching):
         if weights is not None and not weights.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
         targets = self._read_targets(y, rows.shape[0], weights, more, **options)
-        if more:
-            index = self._index
-            self._call(index.add, rows)
-        else:
-            index = self._new_index(rows, X)
-        self._poll = Poll(index, weights)
-        self._total_and_top_weight = None if weights is None else (weights.sum(), weights.max())
-        self._keep_targets(targets)
-        self._adopt(index)
+        poll = Poll(self._extended_index(rows) if more else self._new_index(rows, X), weights)
+        total_and_top_weight = None if weights is None else (weights.sum(), weights.max())
+        self._keep_targets(poll, targets)
+        self._poll, self._total_and_top_weight = poll, total_and_top_weight
+        self._adopt(poll.index)
         return self
 
     def _vote(self, queries: Any, tally: Callable[[Ballots], object]) -> None:

@@ -1,6 +1,8 @@
 """Checks what comes with the rows: labels, values and weights."""
 
 import warnings
+from functools import reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
+
+from knearest.voting.classes import numbered
 
 
 def _target_array(y: Any, n_rows: int) -> np.ndarray:
@@ -51,20 +55,14 @@ def encoded_labels(y: Any, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if labels.dtype.kind in "OUT":
-        classes, codes = _encode_text(labels)
-    elif labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() <= len(labels):
-        seen = np.bincount(labels.astype(np.intp, copy=False)) > 0  # several times faster than sorting
-        classes, codes = np.flatnonzero(seen).astype(labels.dtype), (np.cumsum(seen, dtype=np.int32) - 1)[labels]
-    else:
-        classes = np.unique(labels)
-        if classes.dtype.kind == "f" and not np.isfinite(classes).all():
-            checked_values(labels, len(labels))
-        if classes.dtype.kind == "S" or (classes.dtype.kind == "f" and (classes % 1).any()):
-            check_classification_targets(labels)
-        codes = np.searchsorted(classes, labels).astype(np.int32)
-    if len(labels) > 20 and len(classes) > len(labels) / 2:
-        check_classification_targets(labels)  # warns that this looks like regression
+    if labels.dtype == object and all(isinstance(label, Real | np.bool_) for label in labels):
+        labels = np.array(labels.tolist())
+    classes, codes = _encode_text(labels) if labels.dtype.kind in "OUT" else numbered(labels)
+    if classes.dtype.kind == "f":
+        checked_values(labels, len(labels))
+    fractions = classes.dtype.kind == "f" and (classes % 1).any()
+    if fractions or classes.dtype.kind == "S" or (len(labels) > 20 and len(classes) > len(labels) / 2):
+        check_classification_targets(labels)  # refuses fractions and bytes, and warns of what looks like regression
     return classes, codes
 
 
@@ -76,10 +74,11 @@ def _encode_text(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     except TypeError:
         distinct = {None}
     if not all(isinstance(label, str) for label in distinct):
-        row = next(row for row, label in enumerate(texts) if not isinstance(label, str))
+        kind = str if any(isinstance(label, str) for label in distinct) else Real
+        row = next((row for row, label in enumerate(texts) if not isinstance(label, kind)), 0)
         raise ValueError(
-            f"Unknown label type: y holds {texts[row]!r} at row {row}. Give labels that are all text or an array of "
-            "integers, and drop the rows that have none (None or NaN)."
+            f"Unknown label type: y holds {texts[row]!r} at row {row}. Give labels that are all text or all whole "
+            "numbers, and drop the rows that have none (None or NaN)."
         )
     code_of = {label: code for code, label in enumerate(sorted(distinct))}
     return np.array(list(code_of), labels.dtype), np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts))
@@ -93,3 +92,13 @@ def merged_classes(known: np.ndarray, new: np.ndarray) -> np.ndarray:
             "Give labels that are all text or all numbers."
         )
     return known if np.isin(new, known).all() else np.union1d(known, new)
+
+
+def joined_labels(parts: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Several pairs of classes and codes as one, with the rows in the same order."""
+    classes = reduce(merged_classes, (own for own, _ in parts))
+    recoded = [
+        codes if len(own) == len(classes) else np.searchsorted(classes, own).astype(np.int32)[codes]
+        for own, codes in parts
+    ]
+    return classes, np.concatenate(recoded)

@@ -20,8 +20,7 @@ class Unsupervised(Searching):
         """Add rows, which are numbered after those so far. A call that fails changes nothing."""
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
-        self._call(self._index.add, self._queries(X))
-        self._adopt(self._index)
+        self._adopt(self._extended_index(self._queries(X)))
         return self
 
     @property

@@ -1,5 +1,6 @@
 """Tallies ballots into class shares or winning classes."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -105,6 +106,16 @@ def _tally(
             winners[places[i]] = winner
 
 
+def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys in order, and each key's place among them as int32."""
+    if keys.dtype.kind in "iu" and keys.min() >= 0 and keys.max() <= 4 * len(keys):  # a table beats sorting
+        seen = np.zeros(int(keys.max()) + 1, bool)
+        seen[keys] = True
+        return np.flatnonzero(seen).astype(keys.dtype), (np.cumsum(seen, dtype=np.int32) - 1)[keys]
+    distinct, places = np.unique(keys, return_inverse=True)
+    return distinct, places.astype(np.int32)
+
+
 class ClassTally:
     """One column of class codes, counted per point so that duplicate rows cost nothing at a query.
 
@@ -126,17 +137,24 @@ class ClassTally:
         self.n_classes = n_classes
         self.class_weight = np.ones(n_classes) if class_weight is None else np.array(class_weight, np.float64)
         weights, point_of_row = poll.mass.of_row, poll.index.point_of_row
-        self.class_masses = sum_by_group(self.codes, weights, n_classes)
-        if precedence is None:
-            precedence = np.argsort(np.argsort(-self.class_masses, kind="stable"))
-        self.precedence = np.array(precedence, np.int32)
+        self._weights = weights
+        if precedence is not None:
+            self.precedence = np.array(precedence, np.int32)
         if point_of_row is None:
             self.entries = Entries(NO_NUMBERS, self.codes, ALL_ONES if weights is None else weights)
         else:
-            pairs, entry_of_row = np.unique(point_of_row.astype(np.int64) * n_classes + self.codes, return_inverse=True)
+            pairs, entry_of_row = numbered(point_of_row.astype(np.int64) * n_classes + self.codes)
             starts = np.searchsorted(pairs, np.arange(poll.index.n_points + 1) * n_classes)
             masses = sum_by_group(entry_of_row, weights, len(pairs))
             self.entries = Entries(starts.astype(np.int32), (pairs % n_classes).astype(np.int32), masses)
+
+    @cached_property
+    def class_masses(self) -> np.ndarray:
+        return sum_by_group(self.codes, self._weights, self.n_classes)
+
+    @cached_property
+    def precedence(self) -> np.ndarray:
+        return np.argsort(np.argsort(-self.class_masses, kind="stable")).astype(np.int32)
 
     def shares(self, ballots: Ballots, out: np.ndarray | None = None, winners: np.ndarray = NO_NUMBERS) -> np.ndarray:
         """Each class's share of the vote, or all zeros where nobody votes.

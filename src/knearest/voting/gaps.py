@@ -74,7 +74,7 @@ class Donors:
 
         rarest = max(RAREST_COLUMN, self._present_parts[gaps.any(axis=0)].min())
         self._poll.run(queries, Rule(int(2 * k / rarest) + 4), settle)
-        for column in np.flatnonzero(unsettled.any(axis=0)):
+        for column in np.flatnonzero(unsettled.any(axis=0)).tolist():
             numbers, mass = np.flatnonzero(unsettled[:, column]), index.weigh(~np.isnan(index.data[:, column]))
             index.visit_nearest(queries[numbers], k, partial(settle_column, column, numbers), mass)
         return means

@@ -16,6 +16,8 @@ from knearest.voting.weightings import Weighting, call_weighting, named_weightin
 ALL_ONES = np.empty(0)
 NO_NUMBERS = np.empty(0, np.int32)
 
+CHUNK_RANKS = 2**18  # distances shown to a user's function at a time: a few heavy points can fill a very large k
+
 
 class Rule(NamedTuple):
     """Who votes: the nearest rows up to a mass of `k`, or else all rows within `radius`."""
@@ -132,8 +134,10 @@ class Poll:
         ballots = Ballots(batch.queries, counts, points, np.empty(shape), np.empty(shape), own_points, own_masses)
         most = _fill(batch.counts, batch.points, batch.distances, self.point_masses, float(rule.k), ballots)
         if callable(rule.weights):
-            if most:
-                ballots.rates[:, :most] *= self._user_weights(rule.weights, rule.k, ballots, most)
+            size = 1 + CHUNK_RANKS // max(1, most if rule.k == np.inf else math.ceil(rule.k))
+            for start in range(0, shape[0] if most else 0, size):
+                some = Ballots(*(part[start : start + size] for part in ballots))
+                some.rates[:, :most] *= self._user_weights(rule.weights, rule.k, some, most)
         elif (weighting := named_weighting(rule.weights)) is not None and most:
             ballots.rates[:, :most] *= weighting(ballots.distances[:, :most])
         return ballots
@@ -163,7 +167,8 @@ class Poll:
         else:
             filled, ranked_distances, ranked_groups = rates > 0, distances, groups
         weights, voting = np.zeros(filled.shape), ballots.counts > 0
-        weights[voting] = call_weighting(function, ranked_distances[voting])
+        if voting.any():
+            weights[voting] = call_weighting(function, ranked_distances[voting])
         ranks = np.bincount(ranked_groups[filled], minlength=groups[-1, -1] + 1)
         totals = np.bincount(ranked_groups[filled], weights[filled], minlength=len(ranks))
         return (totals / np.maximum(ranks, 1))[groups]
