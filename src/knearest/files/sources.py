@@ -47,6 +47,7 @@ class Source:
         else:
             text = DelimitedText(gzip.GzipFile(fileobj=file) if magic[:2] == b"\x1f\x8b" else file, name, options)
             self.format, self.blocks = "text", text.blocks()
+            self._text = text  # it would close the file when collected
             self.separator, self.encoding = text.separator, text.encoding
             if text.encoding == "cp1252" and not options.encoding:
                 notes.append("Read as Windows-1252. If letters look wrong, name the encoding with --encoding.")

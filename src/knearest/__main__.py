@@ -1,0 +1,3 @@
+from knearest.cli.main import main
+
+main()
