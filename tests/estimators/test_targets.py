@@ -67,7 +67,13 @@ def test_bad_values_name_the_cause(y, message):
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [([1, 1], "one weight for each"), ([1, 1, -1, 1], "negative"), ([1, np.nan, 1, 1], "NaN"), (0, "non-zero")],
+    [
+        ([1, 1], "one weight for each"),
+        ([1, 1, -1, 1], "negative"),
+        ([1, np.nan, 1, 1], "NaN"),
+        (1e300, "huge"),
+        (0, "non-zero"),
+    ],
 )
 def test_bad_sample_weights_name_the_cause(weights, message):
     with pytest.raises(ValueError, match=message):
@@ -76,7 +82,13 @@ def test_bad_sample_weights_name_the_cause(weights, message):
 
 @pytest.mark.parametrize(
     ("class_weight", "message"),
-    [({"A": 2}, "spell its keys"), ({"a": -1}, "negative"), ([{}, {}], "lists 2 outputs"), ([2], "give 'balanced'")],
+    [
+        ({"A": 2}, "spell its keys"),
+        ({"a": -1}, "negative"),
+        ([{}, {}], "lists 2 outputs"),
+        ({"a": 1e308}, "huge"),
+        ([2], "give 'balanced'"),
+    ],
 )
 def test_bad_class_weights_name_the_cause(class_weight, message):
     with pytest.raises(ValueError, match=message):

@@ -78,3 +78,25 @@ def test_a_sparse_graph_need_not_list_its_diagonal_but_must_list_k_others():
     np.testing.assert_array_equal(model.kneighbors(None, 3), kn.NearestNeighbors().fit(X).kneighbors(None, 3))
     with pytest.raises(ValueError, match="4 neighbors per samples are required, but some samples have only 3"):
         model.kneighbors(None, 4)
+
+
+@pytest.mark.parametrize(
+    ("options", "rows", "query", "nearest", "distances"),
+    [
+        pytest.param(
+            {}, np.float32([[5003, 5000], [5002, 5000], [5001, 5000]]), [5000, 5000], [2, 1], [1, 2], id="far"
+        ),
+        pytest.param({}, [[3e160], [2e160], [1e160]], [0], [2, 1], [1e160, 2e160], id="huge"),
+        pytest.param({}, [[3e-170], [2e-170], [1e-170]], [0], [2, 1], [1e-170, 2e-170], id="tiny"),
+        pytest.param({"p": 200}, [[300, 1], [200, 1], [100, 1]], [0, 0], [2, 1], [100, 200], id="large p"),
+        pytest.param(
+            {"metric": "cosine"}, np.float32([[1, 2e-4], [1, 1e-4]]), [1, 0], [1, 0], [5e-9, 2e-8], id="angle"
+        ),
+        pytest.param({"metric": "cosine"}, [[1, 2], [0, 0]], [0, 0], [0, 1], [1, 1], id="zero vector"),
+        pytest.param({"metric": "braycurtis"}, [[-2, 1], [3, -1], [1, 2]], [1, -1], [1, 2], [1 / 3, 1], id="signed"),
+    ],
+)
+def test_distances_that_lose_digits_elsewhere(options, rows, query, nearest, distances):
+    found_distances, found_rows = kn.NearestNeighbors(n_neighbors=2, **options).fit(rows).kneighbors([query])
+    assert found_rows.tolist() == [nearest]
+    np.testing.assert_allclose(found_distances[0], distances, rtol=1e-6)

@@ -44,3 +44,10 @@ def test_tiny_distances_do_not_overflow_their_inverse():
     X = np.array([[1e-160], [2e-160]])
     poll = Poll(Index(X, "manhattan"))
     np.testing.assert_allclose(poll.voters([[0.0]], Rule(2, "inverse-square"))[0].shares, [0.8, 0.2])
+
+
+def test_leaving_out_a_dominant_target_leaves_its_duplicates_whole():
+    X, values = np.arange(3000)[:, None] // 10, np.ones(3000)
+    values[0] = 1e20
+    assert Index(X).n_points == 300
+    assert average(X, values, None, Rule(1))[0, 0] == pytest.approx(1)

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+HEAVIEST = 1e30  # far beyond any count, and low enough that no sum of votes overflows
+
 
 def checked_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """A float64 copy, (rows,), finite and not negative."""
@@ -15,8 +17,8 @@ def checked_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         weights = np.full(n_rows, weights)
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}; give one weight for each of the {n_rows} rows.")
-    if not (weights.min() >= 0 and np.isfinite(weights.sum())):
-        raise ValueError("sample_weight holds a negative, NaN or infinite value; a weight counts copies of its row.")
+    if not (weights.min() >= 0 and weights.max() <= HEAVIEST):
+        raise ValueError(f"sample_weight holds a negative, NaN or huge value; give counts from 0 to {HEAVIEST:g}.")
     return weights
 
 
@@ -37,6 +39,6 @@ def class_scales(class_weight: Any, classes: np.ndarray, class_masses: np.ndarra
             "spell its keys as the labels are, or give every class a weight."
         )
     scales = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-    if not (scales.min() >= 0 and np.isfinite(scales.sum())):
-        raise ValueError("class_weight holds a negative, NaN or infinite value; give each class a weight of 0 or more.")
+    if not (scales.min() >= 0 and scales.max() <= HEAVIEST):
+        raise ValueError(f"class_weight holds a negative, NaN or huge value; give weights from 0 to {HEAVIEST:g}.")
     return scales

@@ -1,10 +1,12 @@
 """Tallies ballots into weighted means."""
 
+from functools import cached_property
+
 import numpy as np
 
 from knearest.compiled.jit import kernel
 from knearest.voting.poll import ALL_ONES, Ballots, Poll
-from knearest.voting.sums import add, sum_by_group
+from knearest.voting.sums import add, sums_and_errors
 
 _NO_SUMS = np.empty((0, 0))
 
@@ -18,6 +20,7 @@ def _average(
     ballots: Ballots,
     values: np.ndarray,
     point_sums: np.ndarray,
+    point_errors: np.ndarray,
     masses: np.ndarray,
     units: np.ndarray,
     places: np.ndarray,
@@ -35,6 +38,7 @@ def _average(
                 if point == own_point:
                     mass -= ballots.own_masses[i]
                     point_sum -= ballots.own_masses[i] * (values[ballots.queries[i], output] / unit)
+                    point_sum += point_errors[point, output] if len(point_errors) else 0.0
                 total, total_error = add(total, total_error, ballots.rates[i, j] * point_sum)
                 votes, votes_error = add(votes, votes_error, ballots.rates[i, j] * mass)
             votes += votes_error
@@ -51,7 +55,7 @@ def listed_means(poll: Poll, ballots: Ballots, values: np.ndarray) -> np.ndarray
     masses = poll.point_masses.take(ballots.points.ravel(), mode="clip") if len(poll.point_masses) else ALL_ONES
     column, means = values.reshape(-1, 1), np.empty((len(values), 1))
     lines = np.arange(len(values))
-    _average(ballots._replace(points=places), column, _NO_SUMS, masses, _units_for(column), lines, means)
+    _average(ballots._replace(points=places), column, _NO_SUMS, _NO_SUMS, masses, _units_for(column), lines, means)
     return means[:, 0]
 
 
@@ -62,13 +66,20 @@ class MeanTally:
         self.values = np.array(values, np.float64, order="C").reshape(len(values), -1)
         self.units = _units_for(self.values)
         self.masses = poll.point_masses
-        self.point_sums = _NO_SUMS
-        weights, point_of_row = poll.mass.of_row, poll.index.point_of_row
-        if point_of_row is not None:
-            terms = self.values / self.units * (1.0 if weights is None else weights[:, None])
-            self.point_sums = np.empty((poll.index.n_points, terms.shape[1]))
-            for output, column in enumerate(terms.T):
-                self.point_sums[:, output] = sum_by_group(point_of_row, column, poll.index.n_points)
+        self._weights, self._point_of_row = poll.mass.of_row, poll.index.point_of_row
+        self._n_points = poll.index.n_points
+        self.point_sums = self._sum_by_point(0)
+
+    @cached_property
+    def _point_errors(self) -> np.ndarray:
+        """What rounding took from `point_sums`. It is all that remains once a dominant row is left out of its point."""
+        return self._sum_by_point(1)
+
+    def _sum_by_point(self, part: int) -> np.ndarray:
+        if self._point_of_row is None:
+            return _NO_SUMS
+        terms = self.values / self.units * (1.0 if self._weights is None else self._weights[:, None])
+        return np.stack([sums_and_errors(self._point_of_row, each, self._n_points)[part] for each in terms.T], axis=1)
 
     def means(self, ballots: Ballots, out: np.ndarray | None = None) -> np.ndarray:
         """The voters' mean, or NaN where nobody votes.
@@ -77,5 +88,6 @@ class MeanTally:
         """
         places = np.arange(len(ballots.queries)) if out is None else ballots.queries
         means = np.empty((len(places), self.values.shape[1])) if out is None else out
-        _average(ballots, self.values, self.point_sums, self.masses, self.units, places, means)
+        errors = self._point_errors if len(ballots.own_points) else _NO_SUMS
+        _average(ballots, self.values, self.point_sums, errors, self.masses, self.units, places, means)
         return means

@@ -27,10 +27,16 @@ def _add_by_group(groups: np.ndarray, terms: np.ndarray, totals: np.ndarray, err
         totals[group], errors[group] = add(totals[group], errors[group], terms[i])
 
 
+def sums_and_errors(groups: np.ndarray, terms: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's sum in float64, and what that rounding left out."""
+    totals, errors = np.zeros(n_groups), np.zeros(n_groups)
+    _add_by_group(np.ascontiguousarray(groups, np.int32), np.ascontiguousarray(terms, np.float64), totals, errors)
+    sums = totals + errors
+    return sums, errors - (sums - totals)
+
+
 def sum_by_group(groups: np.ndarray, terms: np.ndarray | None, n_groups: int) -> np.ndarray:
     """Like `np.bincount`, in float64. No terms means ones."""
     if terms is None:
         return np.bincount(groups, minlength=n_groups).astype(np.float64)
-    totals, errors = np.zeros(n_groups), np.zeros(n_groups)
-    _add_by_group(np.ascontiguousarray(groups, np.int32), np.ascontiguousarray(terms, np.float64), totals, errors)
-    return totals + errors
+    return sums_and_errors(groups, terms, n_groups)[0]

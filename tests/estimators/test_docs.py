@@ -1,0 +1,16 @@
+import doctest
+from pathlib import Path
+
+import pytest
+
+import knearest as kn
+
+
+@pytest.mark.parametrize("page", ["answers.md", "scikit-learn.md"])
+def test_the_examples_print_what_the_page_shows(page):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8").replace("```", "")
+    failed, attempted = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(text, {"kn": kn}, page, page, 0)
+    )
+    assert attempted
+    assert not failed
