@@ -2,9 +2,11 @@
 
 import re
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
@@ -29,6 +31,11 @@ def effective_metric(estimator: Any, X: Any) -> tuple[Any, dict[str, Any]]:
     if weights is None and p in NAMED_POWERS:
         return NAMED_POWERS[p], params
     return metric, {**params, "p": p, "w": weights}
+
+
+def on_sparse_rows(metric: Callable[..., float], *rows: Any, **params: Any) -> float:
+    """Call a user's metric as scikit-learn does, with each sparse row as a matrix (1, columns)."""
+    return metric(*(row.reshape(1, -1).tocsr() if issparse(row) else row for row in rows), **params)
 
 
 def _unpacked(metric: Any) -> tuple[Any, dict[str, Any]]:

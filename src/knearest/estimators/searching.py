@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted
 
 from knearest.estimators.inputs import checked_rows, reworded
-from knearest.estimators.metric import effective_metric
+from knearest.estimators.metric import effective_metric, on_sparse_rows
 from knearest.search.index import Index
 
 # `Index` judges a metric's name, since it knows more of them than scikit-learn does.
@@ -56,8 +57,11 @@ class Searching(BaseEstimator):
         self.effective_metric_, self.effective_metric_params_ = effective_metric(self, X)
         params = {name: value for name, value in self.effective_metric_params_.items() if value is not None}
         p = params.pop("p") if self.effective_metric_ == "minkowski" else None
+        metric = self.effective_metric_
+        if callable(metric) and issparse(rows):
+            metric = partial(on_sparse_rows, metric)
         try:
-            return Index(rows, self.effective_metric_, p=p, metric_params=params or None, n_jobs=self.n_jobs)
+            return Index(rows, metric, p=p, metric_params=params or None, n_jobs=self.n_jobs)
         except ValueError as error:
             raise reworded(error, rows, self.metric) from None
 
