@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import knearest as kn
 def test_fit_says_what_it_decided(knearest):
     pl.read_csv("examples/iris.csv").with_columns(name=pl.format("plant {}", pl.int_range(150))).write_csv("named.csv")
     result = knearest("fit named.csv --target Species --k half-sqrt --ignore sepal_width,sepal_length -o m.knn")
-    assert "Left out the column 'name'" in result.err
+    assert re.search("name +left out", result.out)
     assert all(word in result.out for word in ("classification", "3 labels", "petal_width", "accuracy", "baseline"))
     assert "sepal" not in result.out
     assert kn.load("m.knn").n_neighbors_ == 7

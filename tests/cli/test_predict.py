@@ -88,3 +88,11 @@ def test_a_model_fitted_in_python(knearest):
     assert knearest("predict m.knn q.csv --json") == ('[\n{"prediction":3},\n{"prediction":4}\n]\n', "")
     assert knearest("explain m.knn q.csv --json").json["votes"]["3"] > 0.9
     assert "Which columns matter" in knearest("report m.knn -o -").out
+
+
+def test_one_columns_warnings_do_not_bury_anothers(knearest, penguins):
+    Path("q.csv").write_text(HEADER + "Mars,40,18,190,3700,male,2008\n" * 50 + "Dream,40,18,190,3700,mael,2008\n")
+    lines = knearest(f"predict {penguins} q.csv").err.splitlines()
+    assert len(lines) < 15
+    assert any("row 51" in line and "'mael'" in line for line in lines)
+    assert any("'island'" in line and "45 more rows" in line for line in lines)

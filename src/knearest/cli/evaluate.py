@@ -41,12 +41,13 @@ def evaluate(
         raise typer.BadParameter("It scores on another file, so it takes no --group or --folds.", param_hint="--test")
     if str(test) == table == "-":
         raise typer.BadParameter("Only one table can come from standard input.", param_hint="--test")
-    from knearest.cli.results import say_scores
+    from knearest.cli.results import say_scores, tell_left_out
     from knearest.cli.training import prepare
     from knearest.report.evaluation import by_folds, on_test_file
 
     with working("Evaluating") as advance:
         training, settings, warnings = prepare(table, fitting, reading, group)
+        tell_left_out(training.columns)
         if test:
             result = on_test_file(training, settings, test, reading)
         else:

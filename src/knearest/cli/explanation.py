@@ -45,6 +45,8 @@ def say_explanation(model: TableModel, explanation: Explanation, block: Table, a
         say("Probabilities: " + ", ".join(f"{shown(label)} {percent(share)}" for label, share in likeliest) + ".")
     say()
     _say_neighbors(model, it, block, at, top)
+    if (it.distances == 0).any():
+        say("A neighbour at distance 0 equals this row, and may be this very row.")
     parts = it.shares @ it.parts
     if parts.sum() > 0 and len(parts) > 1:
         largest = [place for place in np.argsort(-parts, kind="stable")[:5] if parts[place] > 0]

@@ -69,7 +69,7 @@ def predict(
                 renamed = [cells.alias(f"input_{cells.name}") if cells.name in taken else cells for cells in kept]
                 yield pl.DataFrame([*renamed, *columns])
                 advance(block.source.share_read)
-        found.close("" if warnings else "--warnings adds them all to the output.")
+        found.close("" if warnings else " --warnings marks each in the output.")
         tell_all("note", block.notes)
 
     rows = write_table(results(), output, as_json=as_json)

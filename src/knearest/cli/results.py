@@ -1,5 +1,6 @@
 """Scores and warnings, as the commands print them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from knearest.tables.fields import CellWarning
 from knearest.tables.kinds import ColumnInfo
 
 MOST_CLASSES_IN_MATRIX = 30
-MOST_WARNINGS = 20
+MOST_WARNINGS = 5
 
 
 def headline(scores: ClassScores | NumberScores) -> str:
@@ -81,16 +82,19 @@ def tell_left_out(columns: Sequence[ColumnInfo]) -> None:
 
 
 class Warnings:
-    """Prints the first warnings about a file's cells, and counts the rest."""
+    """Prints the first warnings about each column and counts the rest, so that one column cannot bury the others."""
 
     def __init__(self) -> None:
-        self.count = 0
+        self.counts: Counter[tuple[str, str]] = Counter()
 
     def add(self, block: Table, found: Sequence[CellWarning], first_row: int = 0) -> None:
-        for warning in found[: max(0, MOST_WARNINGS - self.count)]:
-            tell(f"warning: {block.place(first_row + warning.row)}: {warning.message}")
-        self.count += len(found)
+        for warning in found:
+            self.counts[warning.column, warning.kind] += 1
+            if self.counts[warning.column, warning.kind] <= MOST_WARNINGS:
+                tell(f"warning: {block.place(first_row + warning.row)}: {warning.message}")
 
     def close(self, hint: str = "") -> None:
-        if self.count > MOST_WARNINGS:
-            tell(f"warning: {counted(self.count - MOST_WARNINGS, 'more warning')} of this kind. {hint}".rstrip())
+        for (column, kind), count in self.counts.items():
+            if count > MOST_WARNINGS:
+                what = "a category not seen in training" if kind == "unseen" else "a value far from the training rows"
+                tell(f"warning: Column {column!r} has {what} in {counted(count - MOST_WARNINGS, 'more row')}.{hint}")

@@ -3,12 +3,10 @@
 import shlex
 
 from knearest.cli.options import FitOptions
-from knearest.cli.results import tell_left_out
 from knearest.cli.terminal import tell_all
 from knearest.files.options import ReadOptions
 from knearest.files.training import Training, read_training
 from knearest.report.leaks import leaking_columns
-from knearest.tables.kinds import describe
 from knearest.tuning.settings import Settings
 
 
@@ -18,10 +16,8 @@ def prepare(
     """The training rows, the model's settings, and the warnings that were printed."""
     settings = Settings(**fitting.settings)
     training = read_training(table, fitting.target, reading, task=fitting.task, ignore=fitting.ignore, group=group)
-    columns = describe(training.features)
     tell_all("note", training.notes)
-    tell_left_out(columns)
-    used = training.features.drop(column.name for column in columns if not column.used)
+    used = training.features.drop(column.name for column in training.columns if not column.used)
     warnings = [
         f"Column {name!r} gives the target away: it alone predicts {training.target.name!r} almost perfectly. "
         f"If it is not known beforehand, leave it out with --ignore {shlex.quote(name)}."

@@ -14,6 +14,7 @@ from knearest.files.numbers import Numbers
 from knearest.files.options import ReadOptions, TableError
 from knearest.files.read import Table, read_table
 from knearest.files.text import counted
+from knearest.tables.kinds import ColumnInfo, describe
 
 if TYPE_CHECKING:
     from knearest.model.table_model import TableModel
@@ -27,6 +28,7 @@ class Training:
     """The rows of a file that have a target."""
 
     features: pl.DataFrame
+    columns: list[ColumnInfo]  # what a model will take each feature for
     target: pl.Series  # text for classification, numbers for regression
     groups: pl.Series | None
     task: str
@@ -59,8 +61,10 @@ def read_training(
     task, reason = (task, "as asked") if task else _infer_task(table.frame[target].drop_nulls())
     values = table.labels(target) if task == "classification" else _numeric_target(table, target)
     known = rows_with_target(table, values)
+    features = features.filter(known)
     return Training(
-        features.filter(known),
+        features,
+        describe(features),
         values.filter(known),
         table.frame[group].filter(known) if group else None,
         task,

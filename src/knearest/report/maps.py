@@ -39,10 +39,12 @@ def table_model(model: Any) -> TableModel:
 
 
 def numeric_columns(model: TableModel) -> list[str]:
-    """The columns that can be axes: the weightiest first, but those with only a few values last."""
+    """The columns that can be axes: the weightiest first, but last those whose rows would pile up on a few lines."""
     rows, weights = model.training_rows(np.arange(min(model.n_rows, MOST_FITTED))), model.column_weights
     names = [name for name in weights if rows[name].dtype.is_numeric() and rows[name].drop_nulls().n_unique() > 1]
-    return sorted(names, key=lambda name: (rows[name].n_unique() < 10, -weights[name]))
+    counts = {name: rows[name].unique_counts().to_numpy() for name in names}
+    piled = {name for name in names if len(counts[name]) < 10 or counts[name].max() > 0.6 * rows.height}
+    return sorted(names, key=lambda name: (name in piled, -weights[name]))
 
 
 def _points(model: TableModel, columns: Sequence[str] | None) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -94,7 +96,7 @@ def plot_regions(model: Any, columns: Sequence[str] | None = None, ax: Axes | No
         else:
             colours = class_colours(len(model.classes)) * [1, 1, 1, 0.2]
             ax.imshow(colours[_codes(model, values)].reshape(*x.shape, 4), interpolation="bilinear", **shown)
-        _draw_rows(ax, model, points[drawn], model.targets[drawn], 26 if len(drawn) < 600 else 11)
+        _draw_rows(ax, model, points[drawn], model.targets[drawn], 26 if len(drawn) < 1000 else 13)
         ax.set_ylim(spans[1])
     ax.set_xlim(spans[0])
     plain_numbers(ax.xaxis, ax.yaxis)
@@ -134,8 +136,8 @@ def plot_neighbors(model: Any, query: Any, columns: Sequence[str] | None = None,
     ax.scatter(here[0], here[1], 260, INK, marker="*", edgecolors="white", zorder=5)
     near = np.vstack([points[voters], here])
     for limits, values, close in zip(("xlim", "ylim"), points[rows].T, near.T, strict=True):
-        low, high = _span(values)
-        low, high, margin = np.nanmin(close), np.nanmax(close), (high - low) / 8 or 0.5
+        low, high = np.nanmin(close), np.nanmax(close)
+        margin = max((high - low) / 5, np.ptp(_span(values)) / 40) or 0.5
         ax.set(**{limits: (low - margin, high + margin)})
     plain_numbers(ax.xaxis, ax.yaxis)
     if len(names) == 1 and model.classes is not None:

@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from knearest.files.text import counted, percent, rounded, shown
 from knearest.files.training import file_rows
@@ -78,7 +79,7 @@ def _pictures(model: TableModel, columns: Sequence[str], scored: bool, suspects:
     )
     add(
         "Decision regions" if classifies and len(columns) != 1 else "What is predicted where",
-        "The training rows, over the predictions of a model with the same settings that sees only the columns shown.",
+        "Training rows, over the predictions of a model with the same settings that sees only the columns shown.",
         partial(plots.plot_regions, model, columns),
         optional=not columns,
     )
@@ -101,8 +102,8 @@ def _pictures(model: TableModel, columns: Sequence[str], scored: bool, suspects:
     if not classifies and not columns and len(numeric := maps.numeric_columns(model)) > 1:
         add(
             "The regression curve",
-            "The training rows, and the predictions of a model that sees only the weightiest numeric column.",
-            partial(plots.plot_regions, model, numeric[:1]),
+            "Training rows, and the predictions of a model that sees only the column most related to the target.",
+            partial(plots.plot_regions, model, [max(numeric, key=partial(_relatedness, model))]),
             optional=True,
         )
     if len(suspects):
@@ -115,6 +116,13 @@ def _pictures(model: TableModel, columns: Sequence[str], scored: bool, suspects:
             optional=True,
         )
     return pictures
+
+
+def _relatedness(model: TableModel, name: str) -> float:
+    """The size of a column's rank correlation with the target."""
+    rows = np.arange(0, model.n_rows, model.n_rows // maps.MOST_FITTED + 1)
+    pairs = pl.DataFrame({"x": model.training_rows(rows)[name], "y": model.targets[rows]}).drop_nulls()
+    return pairs.select(pl.corr("x", "y", method="spearman").abs().fill_nan(0).fill_null(0)).item()
 
 
 def _as_svg(draw: Callable[..., Any]) -> str:

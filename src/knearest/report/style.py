@@ -20,6 +20,7 @@ def plot_extra() -> Iterator[None]:
 with plot_extra():
     from matplotlib import colormaps
     from matplotlib.axes import Axes
+    from matplotlib.collections import PathCollection
     from matplotlib.colors import to_rgba_array
     from matplotlib.ticker import FuncFormatter
 
@@ -66,4 +67,7 @@ def legend_above(ax: Axes, handles: list[Any], labels: list[Any]) -> None:
         names = [literal(label, 24) for label in labels]
         columns = max(1, min(len(names), 64 // (max(map(len, names)) + 5)))
         place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.3, "borderpad": 0}
-        ax.legend(handles, names, ncols=columns, frameon=False, handletextpad=0.4, columnspacing=1.2, **place)
+        legend = ax.legend(handles, names, ncols=columns, frameon=False, handletextpad=0.4, columnspacing=1.2, **place)
+        for handle in legend.legend_handles:
+            if isinstance(handle, PathCollection):
+                handle.set_sizes([45])
