@@ -42,7 +42,7 @@ def check(X, Q, metric, ks, **parameters):
 def test_awkward_data(engine, shape, metric):
     for columns, dtype in [(2, np.float64), (7, np.float32), (21, np.float64), (150, np.float32)]:
         index = check(*problem(shape, 3500, columns, dtype, queries=14), metric, [1, 10, 40])
-        assert isinstance(index._store.engines[0], engine)
+        assert isinstance(index._store.plan.engine, engine)
 
 
 @pytest.mark.parametrize("metric", NORMS)

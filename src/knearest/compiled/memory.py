@@ -1,21 +1,17 @@
-"""Memory operations for kernels: vector loads and stores, stack scratch, prefetch, and calls by address.
+"""Memory operations for kernels: vector loads and stores, stack scratch and prefetch.
 
 A `source` is a pointer or a C-contiguous array; positions count elements from its start, whatever its shape.
 Under NUMBA_BOUNDSCHECK, vector accesses to arrays are checked like any other.
 """
 
-from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, types
+from numba import types
 from numba.core import cgutils
-from numba.core.ccallback import CFunc
 
-from knearest.compiled.cache import KernelCache
-from knearest.compiled.jit import OPTIONS, operation
+from knearest.compiled.jit import operation
 from knearest.compiled.vector import I8, I32, I64, Vector, call_llvm, lanes_of
 
 CACHE_LINE = 64
@@ -120,30 +116,3 @@ def prefetch(source: Any, position: Any) -> Any:
         )
 
     return types.none, emit
-
-
-@cache
-def _compile_distance(function: Callable[..., Any], row_dtype: np.dtype) -> Any:
-    doubles = types.CPointer(types.float64)
-    arguments = (doubles, types.CPointer(from_dtype(row_dtype)), types.intp, doubles)
-    compiled = CFunc(function, (arguments, types.float64), {}, dict(OPTIONS))
-    compiled._cache = KernelCache(function)
-    compiled.compile()
-    return compiled
-
-
-def distance_address(function: Callable[..., Any], row_dtype: np.dtype) -> int:
-    """Compile `function(query, row, columns, parameters)` on pointers, for `call_distance`.
-
-    Calling by address means that no engine is compiled again for another metric or dtype.
-    """
-    return _compile_distance(function, row_dtype).address
-
-
-@operation
-def call_distance(address: Any, query: Any, row: Any, columns: Any, parameters: Any) -> Any:
-    def emit(context: Any, builder: Any, function: Any, *values: Any) -> Any:
-        signature = ir.FunctionType(ir.DoubleType(), [value.type for value in values])
-        return builder.call(builder.inttoptr(function, signature.as_pointer()), values)
-
-    return types.float64, emit

@@ -16,6 +16,7 @@ class Target(NamedTuple):
     lanes: int  # 32-bit sums in one register
     tile_vectors: int  # registers of rows in a tile
     tile_queries: int  # queries in a tile
+    byte_products: int  # in one cycle, roughly
 
     @property
     def tile_rows(self) -> int:
@@ -24,16 +25,17 @@ class Target(NamedTuple):
 
 # Fastest first.
 TARGETS = (
-    Target("avx512vnni", ("avx512vnni", "avx512bw"), lanes=16, tile_vectors=4, tile_queries=6),
-    Target("avx2", ("avx2", "fma"), lanes=8, tile_vectors=2, tile_queries=6),
-    Target("neon", ("dotprod",), lanes=4, tile_vectors=4, tile_queries=4),
-    Target("generic", (), lanes=4, tile_vectors=2, tile_queries=4),
+    Target("avx512vnni", ("avx512vnni", "avx512bw"), lanes=16, tile_vectors=4, tile_queries=6, byte_products=112),
+    Target("avx2", ("avx2", "fma"), lanes=8, tile_vectors=2, tile_queries=6, byte_products=48),
+    Target("neon", ("dotprod",), lanes=4, tile_vectors=4, tile_queries=4, byte_products=48),
+    Target("generic", (), lanes=4, tile_vectors=2, tile_queries=4, byte_products=6),
 )
 
 
 def processor_features() -> set[str]:
     """The features that Numba compiles for: the processor's own, unless NUMBA_CPU_FEATURES narrows them."""
     llvmlite.binding.initialize_native_target()
+    llvmlite.binding.initialize_native_asmparser()  # for the one instruction that `vector.bits` spells out
     listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     return {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
 
@@ -50,3 +52,5 @@ def choose_target() -> Target:
 
 FEATURES = processor_features()
 TARGET = choose_target()
+# A target that this processor lacks still runs, with the same shapes and codes, on plain LLVM vectors.
+NATIVE = TARGET.name if FEATURES.issuperset(TARGET.needs) else "generic"

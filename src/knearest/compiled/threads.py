@@ -1,11 +1,13 @@
 """Runs short GIL-free calls on a thread pool that survives forks, concurrent callers and Ctrl-C."""
 
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from numbers import Integral
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 
@@ -28,8 +30,24 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="knearest")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # the child has none of the parent's threads
+@cache
+def _blas() -> tuple[Any, threading.Lock]:
+    from threadpoolctl import ThreadpoolController  # slow to load, and seldom needed
+
+    return ThreadpoolController(), threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_blas.cache_clear)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """After a call, BLAS's own threads would spin for a tenth of a second on the cores that a search needs."""
+    controller, lock = _blas()
+    with lock, controller.limit(limits=1, user_api="blas"):  # the limit is global, so two must not overlap
+        yield
 
 
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:

@@ -21,7 +21,7 @@ from numba.core import cgutils
 
 from knearest.compiled.jit import operation, step
 from knearest.compiled.memory import pointer, reinterpret
-from knearest.compiled.target import FEATURES, TARGET
+from knearest.compiled.target import FEATURES, NATIVE, TARGET
 from knearest.compiled.vector import I8, I16, I32, I64, Vector, call_llvm, call_overloaded, pick, repeat
 
 TILE_ROWS, TILE_QUERIES, LANES = TARGET.tile_rows, TARGET.tile_queries, TARGET.lanes
@@ -32,8 +32,6 @@ ROW_LEVEL = 127
 QUERY_LEVEL = 63 if HALF_SUMS else 127  # with 7 bits, a pair of products cannot saturate
 QUERY_OFFSET = QUERY_LEVEL + 1 if TARGET.name.startswith("avx") else 0
 
-# A target that this processor lacks still runs, with the same shapes, on plain LLVM vectors.
-NATIVE = TARGET.name if FEATURES.issuperset(TARGET.needs) else "generic"
 BYTES, SHORTS, INTS, LONGS = (ir.VectorType(kind, LANES * 32 // kind.width) for kind in (I8, I16, I32, I64))
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 BITS_A_BYTE = 4 if TARGET.name == "avx2" else 8  # AVX2 counts bits by looking up half a byte at a time
@@ -126,6 +124,10 @@ def _add_present_squares(builder: Any, sums: Any, query: Any, rows: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", grown, sums), grown, sums)  # a NaN loses
 
 
+def _add_float_products(builder: Any, sums: Any, query: Any, rows: Any) -> Any:
+    return call_overloaded(builder, "fmuladd", builder.bitcast(query, FLOATS), builder.bitcast(rows, FLOATS), sums)
+
+
 def _as_ints(builder: Any, sums: Any) -> Any:
     return builder.trunc(sums, ir.VectorType(I32, sums.type.count)) if sums.type == LONGS else sums
 
@@ -156,6 +158,7 @@ COMMON_BITS = Recipe(
     _total_of_group,
     chunk=255 // BITS_A_BYTE,
 )
+FLOAT_PRODUCT = Recipe(FLOATS, _add_float_products, chunk=64)
 PRESENT_SQUARES = Recipe(FLOATS, _add_present_squares)
 
 

@@ -16,7 +16,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
 from knearest.compiled.jit import operation
-from knearest.compiled.target import TARGET
+from knearest.compiled.target import NATIVE, TARGET
 
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 
@@ -218,13 +218,23 @@ def _reduction(combine: Emitter, vector: Vector, neighbours_first: bool) -> Any:
 
 @operation
 def total(vector: Any) -> Any:
-    """The sum of the lanes, always as ((v0 + v1) + (v2 + v3)) + ..., which is NumPy's order too."""
-    return _reduction(_arithmetic("add"), vector, neighbours_first=vector.dtype == types.float64)
+    return _reduction(_arithmetic("add"), vector, neighbours_first=False)
+
+
+@operation
+def pairwise_total(vector: Any) -> Any:
+    """The sum of the lanes as ((v0 + v1) + (v2 + v3)) + ..., which is NumPy's order."""
+    return _reduction(_arithmetic("add"), vector, neighbours_first=True)
 
 
 @operation
 def largest(vector: Any) -> Any:
     return _reduction(_greater, vector, neighbours_first=False)
+
+
+@operation
+def smallest(vector: Any) -> Any:
+    return _reduction(_lesser, vector, neighbours_first=False)
 
 
 @operation
@@ -248,8 +258,20 @@ def lane(vector: Any, position: Any) -> Any:
 @operation
 def bits(mask: Any) -> Any:
     """A mask of up to 64 lanes as an integer, lane 0 lowest."""
-    packed = ir.IntType(mask.lanes)
-    return types.int64, lambda context, builder, value: builder.zext(builder.bitcast(value, packed), I64)
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        if NATIVE != "avx2" or mask.lanes < 16:
+            return builder.zext(builder.bitcast(value, ir.IntType(mask.lanes)), I64)
+        # LLVM would pack the registers into one first, which takes several times as long.
+        word, signs = I64(0), ir.FunctionType(I64, [ir.VectorType(I32, 8)])
+        for first in range(0, mask.lanes, 8):
+            part = builder.sext(pick(builder, value, range(first, first + 8)), signs.args[0])
+            word = builder.or_(
+                word, builder.shl(builder.asm(signs, "vmovmskps $1, ${0:k}", "=r,x", [part], False), I64(first))
+            )
+        return word
+
+    return types.int64, emit
 
 
 @operation
@@ -265,6 +287,14 @@ def any_within(vector: Any, limit: Any) -> Any:
         return builder.zext(builder.bitcast(mask, ir.IntType(count)), I32)
 
     return types.int32, emit
+
+
+@operation
+def bitcast(scalar: Any) -> Any:
+    """A float64's bits as an int64, or the reverse."""
+    result = types.int64 if scalar == types.float64 else types.float64
+    assert scalar.bitwidth == 64
+    return result, lambda context, builder, value: builder.bitcast(value, context.get_value_type(result))
 
 
 @operation

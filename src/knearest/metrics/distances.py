@@ -12,7 +12,7 @@ import numpy as np
 
 from knearest.compiled.jit import Compiled, routine, specialized, step
 from knearest.compiled.memory import load, pointer
-from knearest.compiled.vector import convert, magnitude, maximum, power, splat, square_root, total, where
+from knearest.compiled.vector import convert, magnitude, maximum, pairwise_total, power, splat, square_root, where
 
 LANES = 8  # part of the definition: it fixes the order of every sum, on any processor
 Pointer = Any
@@ -32,9 +32,9 @@ def summed(term: Callable[..., Any]) -> Compiled:
             sums = splat(0.0, LANES)
             for at in range(0, whole, LANES):
                 sums += compiled(load(query, at, LANES), convert(load(row, at, LANES), np.float64), at, extra)
-            result = total(sums)
+            result = pairwise_total(sums)
         for at in range(whole, columns):
-            result += total(compiled(load(query, at, 1), convert(load(row, at, 1), np.float64), at, extra))
+            result += pairwise_total(compiled(load(query, at, 1), convert(load(row, at, 1), np.float64), at, extra))
         return result
 
     return step(specialized(over_columns, term.__name__))

@@ -39,7 +39,10 @@ class Geometry(NamedTuple):
     root: bool = False
     faithful: bool = True  # nearer in `space` also means nearer by the metric, so upper bounds hold too
     embed: Callable[[np.ndarray], np.ndarray] | None = None  # rows to coordinates; None for the rows themselves
-    error: float = 0.0  # of `embed`: how far a result may be from the true one, as a share of its norm
+    error: float = 0.0  # of `embed`: how far a result may be from the true one, as a share of its size
+    size: Callable[[np.ndarray], np.ndarray] | None = (
+        None  # of some rows, for `error`; None for their coordinates' norms
+    )
     ratio: tuple[float, ...] = (0, 0, 0, 0, 0)  # for BIT_RATIO
 
 
@@ -51,11 +54,11 @@ def _centre(rows: np.ndarray) -> np.ndarray:
 
 
 def _stretched(centre: np.ndarray, scales: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return (rows - centre) * scales
+    return np.nan_to_num((rows - centre) * scales, copy=False, nan=np.inf)
 
 
 def _mapped(centre: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return (rows - centre) @ matrix
+    return np.nan_to_num((rows - centre) @ matrix, copy=False, nan=np.inf)
 
 
 def _unit_vectors(centred: bool, dtype: type, rows: np.ndarray) -> np.ndarray:

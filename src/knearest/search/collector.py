@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knearest.compiled.calls import call_measurer
 from knearest.compiled.jit import routine, step
-from knearest.compiled.memory import CACHE_LINE, call_distance, pointer, prefetch, reinterpret
-from knearest.search.ordering import SHORT, arrange
+from knearest.compiled.memory import pointer, reinterpret
+from knearest.search.ordering import LOW_HALF, SHORT, arrange, kth_at_most, sort_pairs, spare_for, tag
 
 EVERY_ROW = 2**40  # a k that is never reached
 BURST = 64  # the most rows that an engine may offer between two looks at `is_due`
-LOOKAHEAD_BYTES, LOOKAHEAD_ROWS = 16384, 32  # how far ahead rows are fetched while others are confirmed
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("limit", "bound", "slack")]
@@ -27,7 +27,7 @@ STATE = np.dtype(
 class Ruler(NamedTuple):
     """How to measure a query against a stored row."""
 
-    distance: int  # the address of the metric's definition
+    measurer: int  # from `measurer_address`
     rows: int  # the address of the first row
     row_bytes: int
     columns: int
@@ -53,13 +53,13 @@ class Collector(NamedTuple):
     states: np.ndarray  # a STATE each
     distances: np.ndarray  # (queries, room): confirmed rows, in order once the engine has finished
     rows: np.ndarray
-    costs: np.ndarray  # (slots, capacity): the lower bounds of rows not yet confirmed
-    candidates: np.ndarray
+    candidates: np.ndarray  # (slots, capacity): tags of the rows not yet confirmed, keyed by lower bound
+    spare: np.ndarray
 
 
 def room_for(k: int, width: int) -> int:
     """The length of a line of confirmed rows."""
-    return width + (k + 8 if k <= width else BURST)
+    return width + (k + k // 8 + 8 if k <= width else BURST)
 
 
 def capacity_for(k: int, width: int) -> int:
@@ -69,9 +69,11 @@ def capacity_for(k: int, width: int) -> int:
 
 def new_collector(ruler: Ruler, reach: Reach, queries: np.ndarray, k: int, width: int, slots: int) -> Collector:
     """An empty collector. Set each state's `limit`, and its `slack` if coordinates carry an error."""
-    found, pending = (len(queries), room_for(k, width)), (slots, capacity_for(k, width))
-    lines = np.empty(found), np.empty(found, np.int32), np.empty(pending), np.empty(pending, np.int32)
-    return Collector(ruler, reach, k, width, queries, np.zeros(len(queries), STATE), *lines)
+    shape, capacity = (len(queries), room_for(k, width)), capacity_for(k, width)
+    lines = np.empty(shape), np.empty(shape, np.int32), np.empty((slots, capacity + SHORT), np.int64)
+    return Collector(
+        ruler, reach, k, width, queries, np.zeros(len(queries), STATE), *lines, spare_for(max(shape[1], capacity))
+    )
 
 
 @step
@@ -82,31 +84,39 @@ def bound_of(reach: Reach, state: Any) -> float:
 
 
 @step
-def begin(collector: Collector, query: int) -> Any:
-    """Ready a query for an engine. Returns its state."""
-    state = collector.states[query]
-    state.bound = bound_of(collector.reach, state)
-    state.due = min(2 * collector.k + 16, collector.costs.shape[1] - BURST)
-    return state
-
-
-@step
 def state_of(collector: Collector, query: int) -> Any:
     return collector.states[np.uint64(query)]
 
 
 @step
-def candidates_of(collector: Collector, slot: int) -> tuple[Any, Any]:
-    """Pointers to a slot's lower bounds and rows, of which the first `state.pending` are in use."""
-    start = slot * collector.costs.shape[1]
-    return pointer(collector.costs, start), pointer(collector.candidates, start)
+def most_pending(collector: Collector) -> int:
+    """The number of candidates at which there is still room for a burst."""
+    return collector.candidates.shape[1] - SHORT - BURST
+
+
+@step
+def begin(collector: Collector, query: int) -> Any:
+    """Ready a query for an engine. Returns its state."""
+    state = state_of(collector, query)
+    state.bound, state.due = bound_of(collector.reach, state), min(2 * collector.k + 16, most_pending(collector))
+    return state
+
+
+@step
+def candidates_of(collector: Collector, slot: int) -> Any:
+    """A pointer to a slot's candidates, of which the first `state.pending` are in use."""
+    return pointer(collector.candidates, slot * collector.candidates.shape[1])
+
+
+@step
+def candidate(cost: float, row: int) -> int:
+    """A row whose cost is at least `cost`. Its tag rounds the cost down."""
+    return tag(cost if cost > 0 else 0.0, row)
 
 
 @step
 def offer(collector: Collector, state: Any, slot: int, cost: float, row: int) -> None:
-    """Add a candidate, whose cost is at least `cost`."""
-    costs, candidates = candidates_of(collector, slot)
-    costs[state.pending], candidates[state.pending] = cost, row
+    candidates_of(collector, slot)[state.pending] = candidate(cost, row)
     state.pending += 1
 
 
@@ -116,91 +126,93 @@ def is_due(state: Any) -> bool:
 
 
 @step
-def measure(collector: Collector, query: int, state: Any, row: int) -> None:
-    """Confirm one row, and keep it if it is within the limit. Its line must have room."""
-    ruler = collector.ruler
-    distance = call_distance(
-        ruler.distance,
+def confirm(collector: Collector, query: int, state: Any, candidates: Any, count: int) -> None:
+    """Measure some rows, and keep those within the limit. The query's line must have room for them all."""
+    ruler, start = collector.ruler, query * collector.distances.shape[1] + state.found
+    distances, rows = pointer(collector.distances, start), pointer(collector.rows, start)
+    line, parameters = (
         pointer(collector.queries, query * collector.queries.shape[1]),
-        reinterpret(ruler.rows + row * ruler.row_bytes, np.uint8),
-        ruler.columns,
         reinterpret(ruler.parameters, np.float64),
     )
-    at = query * collector.distances.shape[1] + state.found
-    pointer(collector.distances, at)[0], pointer(collector.rows, at)[0] = distance, row
-    state.found += distance <= state.limit
+    call_measurer(
+        ruler.measurer, line, ruler.rows, ruler.row_bytes, ruler.columns, parameters, candidates, count, distances
+    )
+    kept, limit = 0, state.limit
+    for at in range(count):
+        distances[kept] = distance = distances[at]
+        rows[kept] = candidates[at] & LOW_HALF
+        kept += distance <= limit
+    state.found += kept
 
 
 @step
-def _keep_within(keys: Any, rows: Any, first: int, stop: int, limit: float) -> int:
-    """Move the pairs of a range whose key is within `limit` to the front. Returns their number."""
-    kept = 0
-    for at in range(first, stop):
-        key = keys[at]
-        keys[kept], rows[kept] = key, rows[at]
-        kept += not key > limit
-    return kept
+def _lower_limit(collector: Collector, state: Any, limit: float) -> None:
+    if limit < state.limit:
+        state.limit, state.dropped = limit, 0  # what was dropped lay at the old limit
+        state.bound = min(state.bound, bound_of(collector.reach, state))
 
 
 @step
 def trim(collector: Collector, query: int, state: Any, final: bool) -> None:
     """Lower the limit to the k-th distance, and cut the line to `width`. If `final`, sort it too."""
-    start, k = query * collector.distances.shape[1], collector.k
-    distances, rows = pointer(collector.distances, start), pointer(collector.rows, start)
-    found = state.found
-    in_order = found <= 1
-    if found >= k:
-        if not in_order:
-            arrange(distances, rows, found, k - 1, k)
-        in_order = found <= SHORT
-        if distances[k - 1] < state.limit:
-            state.limit, state.dropped = distances[k - 1], 0  # what was dropped lay at the old limit
-            state.bound = min(state.bound, bound_of(collector.reach, state))
-        found = k + _keep_within(pointer(distances, k), pointer(rows, k), 0, found - k, state.limit)
-    if not in_order and (final or found > collector.width):
-        arrange(distances, rows, found, 0 if final else collector.width - 1, collector.width)
+    start, k, spare = query * collector.distances.shape[1], collector.k, pointer(collector.spare, 0)
+    distances, rows, found = pointer(collector.distances, start), pointer(collector.rows, start), state.found
+    if found >= k and not final:
+        _lower_limit(collector, state, kth_at_most(distances, found, k, spare))
+        count, found, limit = found, 0, state.limit
+        for at in range(count):
+            distances[found] = distance = distances[at]
+            rows[found] = rows[at]
+            found += distance <= limit
+    if final or found > collector.width:
+        if found > 1:
+            sort_pairs(distances, rows, found, spare)
+        if found >= k:
+            _lower_limit(collector, state, distances[k - 1])
+            while distances[found - 1] > state.limit:
+                found -= 1
     state.found = min(found, collector.width)
     state.dropped += found - state.found
 
 
 @step
-def _fetch(ruler: Ruler, row: int) -> None:
-    start = reinterpret(ruler.rows + row * ruler.row_bytes, np.uint8)
-    prefetch(start, 0)
-    if ruler.row_bytes > CACHE_LINE // 2:
-        for offset in range(CACHE_LINE, min(ruler.row_bytes, LOOKAHEAD_BYTES) + CACHE_LINE - 1, CACHE_LINE):
-            prefetch(start, min(offset, ruler.row_bytes - 1))
+def _keep_within(candidates: Any, first: int, stop: int, bound: float) -> int:
+    """Move the candidates of a range that are within `bound` to the front. Returns their number."""
+    kept, highest = 0, tag(bound, LOW_HALF)
+    for at in range(first, stop):
+        candidates[kept] = this = candidates[at]
+        kept += this <= highest
+    return kept
 
 
 @step
-def _confirm(collector: Collector, query: int, state: Any, candidates: Any, count: int) -> None:
-    ahead = min(count, LOOKAHEAD_ROWS if collector.ruler.row_bytes * LOOKAHEAD_ROWS <= LOOKAHEAD_BYTES else 2)
-    for at in range(ahead):
-        _fetch(collector.ruler, candidates[at])
-    for at in range(count):
-        if at + ahead < count:
-            _fetch(collector.ruler, candidates[at + ahead])
-        measure(collector, query, state, candidates[at])
+def _confirm_best(collector: Collector, query: int, slot: int, final: bool) -> None:
+    """Confirm candidates, lowest bound first: enough to tighten the limit and make room, or all if `final`."""
+    state, candidates, most = state_of(collector, query), candidates_of(collector, slot), most_pending(collector)
+    pending, wanted = _keep_within(candidates, 0, state.pending, state.bound), collector.k
+    while True:
+        count = min(
+            pending if pending <= wanted + wanted // 16 + 2 else wanted, collector.distances.shape[1] - state.found
+        )
+        if count < pending and collector.k <= collector.width:
+            arrange(candidates, pending, count - 1, count, pointer(collector.spare, 0))
+        confirm(collector, query, state, candidates, count)
+        ordered = final and (count == pending or state.found <= SHORT)
+        trim(collector, query, state, ordered)
+        pending = _keep_within(candidates, count, pending, state.bound)
+        if (ordered and not pending) if final else pending <= most // 2:
+            break
+        wanted = min(2 * wanted, most)
+    state.pending, state.due = pending, min(3 * (pending + collector.k) + 16, most)
 
 
 @routine
-def settle(collector: Collector, query: int, slot: int, final: bool) -> None:
-    """Confirm candidates, lowest bound first: enough to tighten the limit and make room, or all if `final`."""
-    state, capacity = collector.states[query], collector.costs.shape[1]
-    costs, candidates = candidates_of(collector, slot)
-    pending = _keep_within(costs, candidates, 0, state.pending, state.bound)
-    wanted = collector.k
-    while True:
-        room = collector.distances.shape[1] - state.found
-        count = min(pending if pending <= wanted + 4 else wanted, room)
-        if count < pending and collector.k <= collector.width:
-            arrange(costs, candidates, pending, count - 1, count)
-        _confirm(collector, query, state, candidates, count)
-        last = count == pending
-        trim(collector, query, state, final and last)
-        pending = _keep_within(costs, candidates, count, pending, state.bound)
-        if last if final else pending <= capacity // 2:
-            break
-        wanted = min(2 * wanted, capacity)
-    state.pending = pending
-    state.due = min(3 * (pending + collector.k) + 16, capacity - BURST)
+def settle(collector: Collector, query: int, slot: int) -> None:
+    """Tighten a query's bound, and make room for more candidates."""
+    _confirm_best(collector, query, slot, False)
+
+
+@step
+def finish(collector: Collector, query: int, slot: int) -> None:
+    """Confirm all that may matter, and leave the query's line in order."""
+    _confirm_best(collector, query, slot, True)

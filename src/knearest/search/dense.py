@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from knearest.compiled.memory import distance_address, frozen
+from knearest.compiled.calls import measurer_address
+from knearest.compiled.memory import frozen
 from knearest.metrics.catalog import BOOLEAN, WITH_GAPS, fit_metric
 from knearest.search import planner
 from knearest.search.collector import Ruler
-from knearest.search.coordinates import coordinates_of, slack_of, widened
+from knearest.search.coordinates import coordinates_of, scattered, slack_of, widened
 from knearest.search.engine import Engine
 from knearest.search.inputs import UINT8, check_row_count, copy_checked, exact_dtype, is_sparse
 from knearest.search.partition import find_leaves, sort_by_leaf
 from knearest.search.plain import Plain
+from knearest.search.planner import Plan
 from knearest.search.store import Batch, Found, Store, run_batches
 from knearest.search.twins import Twins, find_twins
 
@@ -36,8 +38,7 @@ class Dense(Store):
         self.may_be_infinite = self.metric.may_be_infinite
         self.shelf = Shelf(data, len(data))
         self.merged_at = len(data)  # the number of rows when twins were last looked for
-        self.engines: tuple[Engine, ...] = ()  # the main one, then one for rows added since it was built
-        self.served = 0  # queries since the engines last changed
+        self.plan: Plan | None = None  # it may cover only the earlier rows
 
     @classmethod
     def from_matrix(cls, matrix: np.ndarray, name: str, parameters: dict[str, Any], threads: int) -> "Dense":
@@ -52,14 +53,11 @@ class Dense(Store):
         """Engines are laid out for one processor, so they are not pickled."""
         return Dense, (self.data, self.name, self.parameters, self.twins)
 
-    def first_rows(self) -> np.ndarray | None:
-        return None if self.twins is None else self.twins.first_rows()
-
-    def build(self, threads: int) -> None:
-        self.engines, self.served = (
-            (planner.choose_engine(self.data, self.first_rows(), self.metric.geometry, threads),),
-            0,
-        )
+    def build(self, threads: int) -> Plan:
+        rows = None if self.twins is None else self.twins.first_rows()
+        # Fitted anew, since the geometry's promises are about these very rows.
+        self.plan = plan = Plan(self.data, rows, fit_metric(self.name, self.data, self.parameters).geometry, threads)
+        return plan
 
     def extended(self, more: Any, threads: int) -> "Dense":
         more = more.toarray() if is_sparse(more) else more
@@ -73,29 +71,47 @@ class Dense(Store):
         store = object.__new__(Dense)
         vars(store).update(vars(self), data=frozen(shelf.array[:new]), shelf=shelf)
         if new > self.merged_at + self.merged_at // 4:
-            store.twins, store.merged_at, store.engines = find_twins(store.data, threads), new, ()
-        else:
-            store.twins = None if self.twins is None else self.twins.extended(len(more))
-            if self.engines:
-                earlier = (
-                    self.engines[1].rows[0] if isinstance(self.engines[-1], Plain) and len(self.engines) > 1 else old
-                )
-                store.engines = (self.engines[0], Plain(np.arange(earlier, new, dtype=np.int32), more.shape[1]))
+            store.twins, store.merged_at, store.plan = find_twins(store.data, threads), new, None
+        elif self.twins is not None:
+            store.twins = self.twins.extended(len(more))
+        if shelf is not self.shelf:
+            store.plan = None  # it would keep the old rows in memory
         shelf.filled = new
         return store
 
-    def _engines_for(self, queries: np.ndarray, k: int, threads: int) -> tuple[Engine, ...]:
-        """Rebuild or refine the engine once the queries have earned it."""
-        self.served += queries.shape[0]
-        if not self.engines or (
-            len(self.engines) > 1 and planner.should_rebuild(self.data, self.engines[1], self.served)
-        ):
-            self.metric = self.metric._replace(geometry=fit_metric(self.name, self.data, self.parameters).geometry)
-            self.build(threads)
-        return self.engines
+    def _plan_for(self, queries: int, threads: int) -> tuple[Plan, tuple[Engine, ...]]:
+        """The plan, and an engine for any rows added since. Rebuilds once measuring those has cost as much."""
+        plan = self.plan or self.build(threads)
+        if len(plan.data) == len(self.data):
+            return plan, ()
+        tail = Plain(np.arange(len(plan.data), len(self.data), dtype=np.int32), self.data.shape[1])
+        if plan.is_outgrown(queries * tail.work_a_query):
+            return self.build(threads), ()
+        return plan, (tail,)
+
+    def _kth_distances(self, engine: Engine, k: int, queries: np.ndarray) -> np.ndarray:
+        limits = np.empty(len(queries))
+        self._run_chunk(
+            (engine,),
+            queries,
+            0,
+            k,
+            k,
+            1,
+            lambda batch: limits.put(batch.numbers, self.collect(batch, k, k, np.inf).limits),
+        )
+        return limits
 
     def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
-        engines = self._engines_for(queries, k, threads)
+        plan, tail = self._plan_for(queries.shape[0], threads)
+        engines = (plan.engine, *tail)
+        if k <= width and plan.may_rotate(queries.shape[0]):
+            try:
+                probes = self._checked(queries[scattered(queries.shape[0], planner.PROBES)], 0, threads)
+                limits = self._kth_distances(plan.engine, k, probes)
+                engines = (plan.engine_for(probes, limits, queries.shape[0], threads), *engines[1:])
+            except ValueError:
+                pass  # a bad query; the search below meets it again, and names the right row
         size = (
             max(threads * 96, min(CHUNK_QUERIES, CHUNK_BYTES // (8 * queries.shape[1])))
             if queries.shape[1] < 2**14
@@ -128,34 +144,28 @@ class Dense(Store):
     ) -> None:
         engine, count = engines[0], len(chunk)
         points = coordinates_of(chunk, engine.geometry, threads)
-        homes = np.zeros(count, np.int32) if engine.splits is None else find_leaves(engine.splits, points, threads)
-        order = (
-            sort_by_leaf(engine.splits, homes)[1]
-            if engine.splits is not None and count > 16
-            else np.arange(count, dtype=np.int32)
-        )
+        homes, order = np.zeros(count, np.int32), np.arange(count, dtype=np.int32)
+        if engine.splits is not None:
+            homes = find_leaves(engine.splits, lambda start, stop: points[start:stop], *points.shape, threads)
+            order = sort_by_leaf(engine.splits, homes)[1] if count > 16 else order
 
         def run(start: int, stop: int) -> None:
             chosen = order[start:stop]
             lines = widened(chunk, chosen, max(engine.width, chunk.shape[1]) if points is chunk else chunk.shape[1])
             placed = lines if points is chunk else widened(points, chosen, engine.width)
-            work(
-                Batch(
-                    engines,
-                    np.add(chosen, first, dtype=np.int64),
-                    lines,
-                    placed,
-                    homes[chosen],
-                    slack_of(placed, engine.geometry),
-                )
+            slack = (
+                np.zeros(len(chosen))
+                if points is chunk
+                else slack_of(placed, chunk.take(chosen, axis=0), engine.geometry)
             )
+            work(Batch(engines, np.add(chosen, first, dtype=np.int64), lines, placed, homes.take(chosen), slack))
 
         run_batches(engines, count, k, width, threads, run)
 
     def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
         data = self.data
         ruler = Ruler(
-            distance_address(self.metric.distance, data.dtype),
+            measurer_address(self.metric.distance, data.dtype),
             data.ctypes.data,
             data.shape[1] * data.itemsize,
             data.shape[1],

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from knearest.compiled.memory import distance_address, frozen
+from knearest.compiled.calls import measurer_address
+from knearest.compiled.memory import frozen
 from knearest.compiled.threads import run_spans
 from knearest.metrics.distances import Pointer
 from knearest.search.collector import Ruler
@@ -19,7 +20,7 @@ BATCH_VALUES = 2**19
 
 def _look_up(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:
     """The query is its line of distances, and a row is its own number."""
-    return query[int(row[0])]
+    return abs(query[int(row[0])])  # -0.0 would sort apart from 0.0
 
 
 def _check_distances(values: np.ndarray) -> None:
@@ -52,7 +53,7 @@ class Given(Store):
         if is_sparse(batch.queries):
             return _collect_stored(batch.queries, k, radii)
         numbers = np.arange(self.points, dtype=np.float64)
-        ruler = Ruler(distance_address(_look_up, FLOAT64), numbers.ctypes.data, numbers.itemsize, 1, 0)
+        ruler = Ruler(measurer_address(_look_up, FLOAT64), numbers.ctypes.data, numbers.itemsize, 1, 0)
         return self.run_engines(ruler, batch.queries, batch, k, width, radii)
 
 
@@ -94,13 +95,20 @@ class Called(Given):
 
     def lines_of(self, queries: Any, first: int) -> np.ndarray:
         function = partial(self.function, **self.parameters) if self.parameters else self.function
-        rows = list(self.data)
-        lines = np.array([[function(query, row) for row in rows] for query in _copied(queries, "Q", first)], np.float64)
+        rows = _each_row(self.data)
+        lines = np.array(
+            [[function(query, row) for row in rows] for query in _each_row(_copied(queries, "Q", first))], np.float64
+        )
         _check_distances(lines)
         return lines.reshape(queries.shape[0], len(rows))
 
     def extended(self, more: Any, threads: int) -> Store:
         return Called(stacked(self.data, _copied(more, "X", 0)), self.function, self.parameters)
+
+
+def _each_row(matrix: Any) -> list[Any]:
+    """Sparse rows stay two-dimensional, as in scikit-learn."""
+    return [matrix[row : row + 1] for row in range(matrix.shape[0])] if is_sparse(matrix) else list(matrix)
 
 
 def _copied(matrix: Any, name: str, first: int) -> Any:

@@ -13,7 +13,7 @@ from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import load, pointer, scratch, store
 from knearest.compiled.vector import bits, fma, lowest_bit, magnitude, maximum, minimum, splat
 from knearest.metrics.geometry import Geometry, Space
-from knearest.search.collector import Collector, begin, is_due, offer, settle
+from knearest.search.collector import Collector, begin, finish, is_due, offer, settle
 from knearest.search.engine import Engine, padded
 
 LANES = 32
@@ -57,7 +57,7 @@ def _offer(collector: Collector, query: int, cost: float, row: int) -> None:
     state = collector.states[query]
     offer(collector, state, 0, cost, row)
     if is_due(state):
-        settle(collector, query, 0, False)
+        settle(collector, query, 0)
 
 
 @step
@@ -126,11 +126,11 @@ def _search(postings: Postings, queries: Queries, collector: Collector, work: np
         if walked:
             _add_postings(postings, queries, query, overlaps)
             _walk(postings, queries, collector, query, overlaps)
-            settle(collector, query, 0, True)
+            finish(collector, query, 0)
         if not walked or queries.sizes[query] + postings.least_size <= state.bound:
             _add_postings(postings, queries, query, overlaps)
             _scan(postings, queries, collector, query, overlaps, terms, common, walked)
-            settle(collector, query, 0, True)
+            finish(collector, query, 0)
 
 
 class Inverted(Engine):

@@ -1,4 +1,9 @@
-"""Partial sorting of (key, row) pairs, with almost no unpredictable branches."""
+"""Sorting and selection with almost no unpredictable branches.
+
+Both work on *tags*: int64s whose upper half is that of a float64 key, which must not be negative, and whose lower
+half is a row or a position. Tags are all different, and sort as their keys do to within a part in a million.
+Arguments are pointers.
+"""
 
 from typing import Any
 
@@ -6,59 +11,51 @@ import numpy as np
 
 from knearest.compiled.jit import routine, step
 from knearest.compiled.memory import load, pointer, reinterpret, scratch, store
-from knearest.compiled.vector import convert, splat
+from knearest.compiled.vector import bitcast, convert, splat
 
-SHORT = 32  # up to here, counting each pair's rank beats partitioning
+LOW_HALF = 2**32 - 1
+SHORT = 32  # up to here, counting each tag's rank beats partitioning
+LANES = 16
 STACK = 128
 
 
 @step
-def _sort_short(keys: Any, rows: Any, count: int) -> None:
-    """Rank by the keys' leading bits, with the position to break ties; then mend the few pairs still out of order."""
-    old_keys, old_rows = scratch(np.float64, SHORT), scratch(np.int32, SHORT)
-    tags, ranks = scratch(np.int32, SHORT), scratch(np.int32, SHORT)
-    store(tags, 0, splat(np.int32(0), SHORT))
-    for at in range(count):
-        old_keys[at], old_rows[at] = keys[at], rows[at]
-        tags[at] = reinterpret(keys, np.int64)[at] >> 32 & -SHORT | at
-    all_tags, rank = load(tags, 0, SHORT), splat(np.int32(0), SHORT)
-    for at in range(count):
-        rank += convert(tags[at] < all_tags, np.int32)
-    store(ranks, 0, rank)
-    for at in range(count):
-        keys[ranks[at]], rows[ranks[at]] = old_keys[at], old_rows[at]
-    for at in range(1, count):
-        key, row, place = keys[at], rows[at], at
-        if key <= keys[at - 1]:
-            while place and (key < keys[place - 1] or (key == keys[place - 1] and row < rows[place - 1])):
-                keys[place], rows[place] = keys[place - 1], rows[place - 1]
-                place -= 1
-            keys[place], rows[place] = key, row
+def tag(key: float, number: int) -> int:
+    return bitcast(key) & ~LOW_HALF | number
 
 
 @step
-def _partition(keys: Any, rows: Any, count: int, seed: int) -> int:
-    """Split around the median of three pseudo-random pairs. Returns where that pair lands."""
-    a, b, c = (seed & 0xFFFF) * count >> 16, (seed >> 16 & 0xFFFF) * count >> 16, (seed >> 32 & 0xFFFF) * count >> 16
-    pivot = b if (keys[a] < keys[b]) == (keys[b] < keys[c]) else a if (keys[b] < keys[a]) == (keys[a] < keys[c]) else c
-    key, row, last = keys[pivot], rows[pivot], count - 1
-    keys[pivot], rows[pivot] = keys[last], rows[last]
-    split = 0
-    for at in range(last):
-        this_key, this_row = keys[at], rows[at]
-        keys[at], rows[at] = keys[split], rows[split]
-        keys[split], rows[split] = this_key, this_row
-        split += (this_key < key) | ((this_key == key) & (this_row < row))
-    keys[last], rows[last] = keys[split], rows[split]
-    keys[split], rows[split] = key, row
-    return split
+def _sort_short(tags: Any, count: int) -> None:
+    copies, ranks = scratch(np.int64, SHORT), scratch(np.int64, SHORT)
+    for first in range(0, count, LANES):
+        these, rank = load(tags, first, LANES), splat(0, LANES)
+        for at in range(count):
+            rank += convert(tags[at] < these, np.int64)
+        store(copies, first, these)
+        store(ranks, first, rank)
+    for at in range(count):
+        tags[ranks[at]] = copies[at]
+
+
+@step
+def _partition(tags: Any, count: int, seed: int, spare: Any) -> int:
+    """Move the tags up to the median of three pseudo-random ones to the front. Returns their number."""
+    third = count // 3
+    a, b = tags[(seed & 0xFFFF) * third >> 16], tags[third + ((seed >> 16 & 0xFFFF) * third >> 16)]
+    pivot, low = max(min(a, b), min(max(a, b), tags[2 * third + ((seed >> 32 & 0xFFFF) * third >> 16)])), 0
+    for at in range(count):
+        tags[low] = spare[at - low] = this = tags[at]
+        low += this <= pivot
+    for at in range(count - low):
+        tags[low + at] = spare[at]
+    return low
 
 
 @routine
-def arrange(keys: Any, rows: Any, count: int, first: int, stop: int) -> None:
-    """Put into positions `first` to `stop` what a full sort would, with the smaller pairs before them.
+def arrange(tags: Any, count: int, first: int, stop: int, spare: Any) -> None:
+    """Put into positions `first` to `stop` what a full sort would, with the smaller tags before them.
 
-    `keys` and `rows` are pointers. No row may occur twice. Up to SHORT pairs are always sorted in full.
+    `spare` has room for `count`, and LANES more may be read past the end of `tags`.
     """
     waiting, size = scratch(np.int64, STACK), 0
     low, high, seed = 0, count, count
@@ -66,16 +63,67 @@ def arrange(keys: Any, rows: Any, count: int, first: int, stop: int) -> None:
         if low < stop and high > first:
             if high - low > SHORT:
                 seed = seed * 6364136223846793005 + 1442695040888963407
-                split = low + _partition(pointer(keys, low), pointer(rows, low), high - low, seed >> 16)
+                split = low + _partition(pointer(tags, low), high - low, seed >> 16, spare)
                 # The longer side waits, which keeps the stack logarithmic.
                 if split - low > high - split:
-                    waiting[size], waiting[size + 1], low = low, split, split + 1
+                    waiting[size], waiting[size + 1], low = low, split, split
                 else:
-                    waiting[size], waiting[size + 1], high = split + 1, high, split
+                    waiting[size], waiting[size + 1], high = split, high, split
                 size += 2
                 continue
-            _sort_short(pointer(keys, low), pointer(rows, low), high - low)
+            _sort_short(pointer(tags, low), high - low)
         if not size:
             return
         size -= 2
         low, high = waiting[size], waiting[size + 1]
+
+
+def spare_for(count: int) -> np.ndarray:
+    """Scratch for any function here, on up to `count` items."""
+    return np.empty(3 * (count + LANES), np.int64)
+
+
+@step
+def kth_at_most(keys: Any, count: int, k: int, spare: Any) -> float:
+    """The k-th least key, rounded up slightly."""
+    for at in range(count):
+        spare[at] = tag(keys[at], at)
+    arrange(spare, count, k - 1, k, pointer(spare, count))
+    return bitcast(min(spare[k - 1] | LOW_HALF, bitcast(np.inf)))
+
+
+@step
+def sort_pairs(keys: Any, rows: Any, count: int, spare: Any) -> None:
+    """Sort exactly, by (key, row)."""
+    in_order = True
+    for at in range(1, count):
+        in_order &= keys[at - 1] < keys[at]
+    if not in_order:
+        _sort_by_tags(keys, rows, count, spare)
+
+
+@routine
+def _sort_by_tags(keys: Any, rows: Any, count: int, spare: Any) -> None:
+    words, tags, old_words = reinterpret(keys, np.int64), spare, pointer(spare, count)
+    old_rows, alike = pointer(spare, 2 * count), False
+    for at in range(count):
+        tags[at] = words[at] & ~LOW_HALF | at
+    arrange(tags, count, 0, count, old_words)
+    for at in range(count):
+        old_words[at], old_rows[at] = words[at], rows[at]
+    previous = -1
+    for at in range(count):
+        words[at], rows[at] = old_words[tags[at] & LOW_HALF], old_rows[tags[at] & LOW_HALF]
+        alike, previous = alike | (tags[at] >> 32 == previous), tags[at] >> 32
+    # Where keys agree in their upper halves, their lower halves and then their rows decide.
+    start = 0
+    while alike and start < count:
+        upper, length = words[start] & ~LOW_HALF, 0
+        while start + length < count and words[start + length] & ~LOW_HALF == upper:
+            tags[length] = (words[start + length] & LOW_HALF) << 31 | rows[start + length]
+            length += 1
+        if length > 1:
+            arrange(tags, length, 0, length, old_words)
+            for at in range(length):
+                words[start + at], rows[start + at] = upper | tags[at] >> 31, tags[at] & LOW_HALF >> 1
+        start += length

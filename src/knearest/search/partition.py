@@ -4,15 +4,18 @@ The splits are chosen on a sample, so the rows themselves are read only twice: t
 Node 0 is the root; the two children of a node are numbered 2n and 2n + 1 for some n ≥ 1.
 """
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import CACHE_LINE, frozen, load, pointer, prefetch, reinterpret, scratch
-from knearest.compiled.threads import run_spans
+from knearest.compiled.threads import run_spans, run_tasks
 from knearest.compiled.vector import fma, lane_count, largest, magnitude, maximum, total
 from knearest.metrics.geometry import Space
+from knearest.search.coordinates import Points
 
 MAX_DEPTH = 64
 STACK = 4 * (MAX_DEPTH + 2)
@@ -127,36 +130,30 @@ def _sort_by_leaf(leaves: np.ndarray, starts: np.ndarray, order: np.ndarray) -> 
         cursors[leaf] += 1
 
 
-def unsplit(nodes: int) -> Splits:
+def _unsplit(nodes: int) -> Splits:
     return Splits(
         np.zeros(nodes, np.int32), np.full(nodes, np.inf), np.arange(nodes, dtype=np.int32), np.zeros(nodes, np.int32)
     )
 
 
-def scattered(count: int, size: int) -> np.ndarray:
-    """`size` numbers below `count`, one from each stretch of equal length, in a fixed pseudo-random order."""
-    noise = np.arange(size, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    noise = (noise ^ noise >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-    stretch = np.argsort((noise >> np.uint64(56)).astype(np.uint8), kind="stable")
-    return stretch * count // size + (noise >> np.uint64(33)).astype(np.int64) % (count // size)
-
-
 def grow_splits(sample: np.ndarray, leaf_size: int) -> Splits:
     """Splits that leave at most `leaf_size` rows of a shuffled sample in a leaf, where rows can be told apart."""
-    splits = unsplit(4 + min(2 * len(sample), 64 + 6 * len(sample) // leaf_size))
+    splits = _unsplit(4 + min(2 * len(sample), 64 + 6 * len(sample) // leaf_size))
     order = np.arange(len(sample), dtype=np.int32)
     nodes = _grow(frozen(sample), order, leaf_size, splits, np.empty(2 * sample.shape[1]))
     return Splits(*(array[:nodes].copy() for array in splits))
 
 
-def find_leaves(splits: Splits, points: np.ndarray, threads: int) -> np.ndarray:
-    leaves, points = np.zeros(len(points), np.int32), frozen(points)
-    run_spans(
-        lambda a, b: _route(splits, points[a:b], leaves[a:b]),
-        len(points),
-        TASK_VALUES // (8 + points.shape[1]),
-        threads,
-    )
+def find_leaves(
+    splits: Splits, span: Callable[[int, int], np.ndarray], count: int, columns: int, threads: int
+) -> np.ndarray:
+    """The leaf of each of `count` points, which `span(start, stop)` supplies."""
+    leaves = np.zeros(count, np.int32)
+    if len(splits.child) > 2:
+        size = TASK_VALUES // (8 + columns)
+        run_spans(
+            lambda start, stop: _route(splits, frozen(span(start, stop)), leaves[start:stop]), count, size, threads
+        )
     return leaves
 
 
@@ -167,15 +164,29 @@ def sort_by_leaf(splits: Splits, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
     return starts[:-1], order
 
 
-def partition(points: np.ndarray, rows: np.ndarray | None, cell_rows: int, samples_a_cell: int, threads: int) -> Cells:
-    """Cells of about `cell_rows` rows each, over the given `rows` of `points`, or all."""
-    count = len(points) if rows is None else len(rows)
-    stride = max(1, min(cell_rows // samples_a_cell, count // 1024))
-    chosen = scattered(count, count // stride)
-    splits = grow_splits(points.take(chosen if rows is None else rows[chosen], axis=0), 3 * cell_rows // (2 * stride))
-    leaves = find_leaves(splits, points, threads)
+def partition(points: Points, cell_rows: int, samples_a_cell: int) -> Cells:
+    """Cells of about `cell_rows` rows each."""
+    stride, rows = max(1, min(cell_rows // samples_a_cell, points.count // 256)), points.rows
+    splits = grow_splits(points.sample(points.count // stride), 3 * cell_rows // (2 * stride))
+    leaves = find_leaves(splits, points.span, len(points.data), points.columns, points.threads)
     starts, order = sort_by_leaf(splits, leaves if rows is None else leaves[rows])
     return Cells(splits, starts, order if rows is None else rows[order])
+
+
+def for_cells(points: Points, cells: Cells, work: Callable[[np.ndarray, np.ndarray, int, int], None]) -> None:
+    """Call `work(coordinates, lines, first_node, stop_node)` on several threads, until every node is covered.
+
+    `lines` says where in `coordinates` the members of those nodes are.
+    """
+    rows_a_task = max(1, TASK_VALUES // (8 + points.columns))
+    cuts = sorted(
+        {0, *cells.starts.searchsorted(range(rows_a_task, points.count, rows_a_task)).tolist(), len(cells.starts) - 1}
+    )
+
+    def run(nodes: tuple[int, int]) -> None:
+        work(*points.source(cells.members[cells.starts[nodes[0]] : cells.starts[nodes[1]]]), *nodes)
+
+    run_tasks(run, list(pairwise(cuts)), points.threads)
 
 
 @step
@@ -209,11 +220,12 @@ def add_gaps(space: int, costs: Any, gaps: Any) -> Any:
 
 
 @step
-def box_cost(space: int, point: Any, box: Any, width: int, zeros: Any) -> float:
-    """The least cost from `point` to a box, stored as its low then its high corner, each padded to `width`."""
+def box_cost(space: int, point: Any, low: Any, high: Any, width: int, zeros: Any) -> float:
+    """The least cost from `point` to the box between two corners. All three are padded to `width`."""
     costs = zeros
-    for at in range(0, width, lane_count(zeros)):
+    at = 0
+    while not at or at < width:
         values = load(point, at, zeros)
-        gaps = maximum(maximum(load(box, at, zeros) - values, values - load(box, width + at, zeros)), zeros)
-        costs = add_gaps(space, costs, gaps)
+        gaps = maximum(maximum(load(low, at, zeros) - values, values - load(high, at, zeros)), zeros)
+        costs, at = add_gaps(space, costs, gaps), at + lane_count(zeros)
     return largest(costs) if space == Space.MAX else total(costs)

@@ -2,37 +2,33 @@
 
 import numpy as np
 
-from knearest.compiled.jit import kernel, routine
-from knearest.search.collector import Collector, measure, trim
+from knearest.compiled.jit import kernel
+from knearest.compiled.memory import pointer
+from knearest.search.collector import Collector, confirm, state_of, trim
 from knearest.search.engine import Engine
 
 BLOCK_BYTES = 2**16  # of rows that stay in cache while every query passes over them
 
 
-@routine
-def _trim(collector: Collector, query: int, final: bool) -> None:
-    trim(collector, query, collector.states[query], final)
-
-
 @kernel
 def _measure_all(collector: Collector, rows: np.ndarray) -> None:
-    block = max(16, BLOCK_BYTES // collector.ruler.row_bytes)
+    block, room = max(16, BLOCK_BYTES // collector.ruler.row_bytes), collector.distances.shape[1]
     for first in range(0, len(rows), block):
         for query in range(len(collector.states)):
-            state = collector.states[query]
-            for row in rows[first : first + block]:
-                measure(collector, query, state, row)
-                if state.found == collector.distances.shape[1]:
-                    _trim(collector, query, False)
-            if first + block >= len(rows):
-                _trim(collector, query, True)
+            state, at, stop = state_of(collector, query), first, min(first + block, len(rows))
+            while at < stop:
+                count = min(stop - at, room - state.found)
+                confirm(collector, query, state, pointer(rows, at), count)
+                at += count
+                if at == len(rows) or 2 * state.found > room + collector.width:
+                    trim(collector, query, state, at == len(rows))
 
 
 class Plain(Engine):
     best_batch = 256
 
     def __init__(self, rows: np.ndarray, columns: int) -> None:
-        self.rows = rows
+        self.rows = rows.astype(np.int64, copy=False)
         self.work_a_query = len(rows) * (columns + 32) * 64
 
     def slots(self, queries: int) -> int:

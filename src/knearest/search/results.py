@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.jit import kernel
-from knearest.compiled.memory import frozen, pointer
+from knearest.compiled.memory import frozen, pointer, prefetch
 from knearest.compiled.threads import run_tasks
-from knearest.search.ordering import arrange
+from knearest.search.ordering import sort_pairs, spare_for
 from knearest.search.store import Found, Store
 from knearest.search.twins import NO_TWIN
+
+PAGE_SPAN = 2**22
 
 
 @kernel
@@ -21,6 +23,7 @@ def _list_twins(
     most: int,
     out_distances: np.ndarray,
     out_rows: np.ndarray,
+    spare: np.ndarray,
 ) -> None:
     """Write each line's first `most` rows, and update `counts`. The lines out are twice that long."""
     for line in range(len(counts)):
@@ -36,10 +39,10 @@ def _list_twins(
                 keys[filled], chosen[filled], row = distance, row, next_twin[row]
                 filled += 1
             if filled > most:
-                arrange(keys, chosen, filled, most - 1, most)
-                filled = most
+                sort_pairs(keys, chosen, filled, pointer(spare, 0))
+                filled, tied = most, False
         if tied:
-            arrange(keys, chosen, filled, 0, filled)
+            sort_pairs(keys, chosen, filled, pointer(spare, 0))
         counts[line] = filled
 
 
@@ -57,6 +60,9 @@ def _copy_lines(
     """Copy up to `most` entries of each line, but not its own row, to its start. Returns the fewest copied."""
     fewest = most
     for line in range(len(counts)):
+        for at in range(0, min(most, 32) + 7, 8):  # the lines out are scattered
+            prefetch(out_distances, starts[min(line + 4, len(starts) - 1)] + min(at, most - 1))
+            prefetch(out_rows, starts[min(line + 4, len(starts) - 1)] + min(at, most - 1))
         keys, chosen, copied = pointer(out_distances, starts[line]), pointer(out_rows, starts[line]), 0
         line_keys, line_rows = pointer(distances, line * rows.shape[1]), pointer(rows, line * rows.shape[1])
         for at in range(counts[line]):
@@ -72,12 +78,24 @@ def _as_rows(store: Store, found: Found, most: int) -> tuple[np.ndarray, np.ndar
         return found.counts, found.distances, found.rows
     shape = len(found.counts), 2 * most
     counts, distances, rows = found.counts.copy(), np.empty(shape), np.empty(shape, np.int32)
-    _list_twins(counts, found.distances, found.rows, frozen(store.twins.next_twin), most, distances, rows)
+    _list_twins(
+        counts, found.distances, found.rows, frozen(store.twins.next_twin), most, distances, rows, spare_for(2 * most)
+    )
     return counts, distances, rows
 
 
 def nearest_rows(store: Store, queries: Any, leave_out: bool, k: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
     distances, rows = np.empty((queries.shape[0], k)), np.empty((queries.shape[0], k), np.int64)
+    if distances.nbytes > PAGE_SPAN:  # queries finish in any order, so threads would fight over every fresh page
+        run_tasks(
+            lambda part: part.fill(0),
+            [
+                out.reshape(-1)[a : a + PAGE_SPAN // 8 : 512]
+                for out in (distances, rows)
+                for a in range(0, out.size, PAGE_SPAN // 8)
+            ],
+            threads,
+        )
     # Points are in order of first row, so the first k points hold the first k rows, whatever the ties.
     depth = min(k + leave_out, store.points)
 

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import Compiled, kernel, specialized, step, unrolled
-from knearest.compiled.memory import aligned_zeros, frozen, load, pointer, reinterpret, scratch, store
-from knearest.compiled.threads import run_spans
+from knearest.compiled.memory import aligned_zeros, load, pointer, reinterpret, scratch, store
 from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS, interleave, tile_operation
 from knearest.compiled.vector import any_within, bits, first_bits, lowest_bit, splat
-from knearest.metrics.geometry import NORMS, Geometry, Space
-from knearest.search.collector import Collector, begin, is_due, offer, settle, state_of
+from knearest.metrics.geometry import Geometry, Space
+from knearest.search.collector import Collector, begin, candidate, candidates_of, finish, is_due, settle, state_of
+from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, check_range, padded
-from knearest.search.partition import Cells, box_cost, fetch_row, fit_box, partition, unsplit
+from knearest.search.partition import Cells, box_cost, fetch_row, fit_box, for_cells, partition
 from knearest.search.screens import counts, norms
 from knearest.search.screens.screen import LANES, QUERY_TERMS, ROW_TERMS, Frame, Screen
 
@@ -30,8 +30,6 @@ SCREENS = {
     Space.BIT_RATIO: counts.RATIO_SCREEN,
     Space.PRESENT_L2: counts.PRESENT_SCREEN,
 }
-BLOCK_ROWS = 1024  # smaller blocks are skipped more often, but each query is encoded anew for each
-FLAT_BLOCK_ROWS = 8192  # where no block can be skipped
 PARTY = 64  # visitors whose hits fit in one word
 THRESHOLD = QUERY_TERMS - 1
 SPARE_BYTES = 64  # an encoder may write this far past the end of its line
@@ -87,10 +85,11 @@ def _median_of_three(a: float, b: float, c: float) -> float:
 
 
 @step
-def _fit_frame(points: np.ndarray, blocks: Blocks, node: int, sums: Any) -> None:
+def _fit_frame(
+    points: np.ndarray, members: np.ndarray, start: int, count: int, blocks: Blocks, node: int, sums: Any
+) -> None:
     """Choose a block's centre and unit from a few of its rows, by medians, so that outliers move neither."""
-    columns, width, members = blocks.columns, blocks.boxes.shape[2], blocks.cells.members
-    start, count = blocks.cells.starts[node], blocks.cells.starts[node + 1] - blocks.cells.starts[node]
+    columns, width = blocks.columns, blocks.boxes.shape[2]
     low = pointer(blocks.boxes, 3 * node * width)
     high, centre = pointer(low, width), pointer(low, 2 * width)
     fit_box(points, members, start, start + count, low, high)
@@ -122,14 +121,19 @@ def _encoder(screen: Screen) -> Compiled:
     encode_row, group = screen.encode_row, screen.recipe.group
 
     def encode(
-        points: np.ndarray, blocks: Blocks, first_node: int, last_node: int, work: np.ndarray, line: np.ndarray
+        blocks: Blocks,
+        points: np.ndarray,
+        members: np.ndarray,
+        first_node: int,
+        stop_node: int,
+        work: np.ndarray,
+        line: np.ndarray,
     ) -> None:
-        columns, width, members = blocks.columns, blocks.boxes.shape[2], blocks.cells.members
-        point = pointer(work, 0)
-        for node in range(first_node, last_node):
-            start, count = blocks.cells.starts[node], blocks.cells.starts[node + 1] - blocks.cells.starts[node]
+        columns, width, starts, point = blocks.columns, blocks.boxes.shape[2], blocks.cells.starts, pointer(work, 0)
+        for node in range(first_node, stop_node):
+            start, count = starts[node] - starts[first_node], starts[node + 1] - starts[node]
             if count and blocks.space <= Space.MAX:
-                _fit_frame(points, blocks, node, pointer(work, width))
+                _fit_frame(points, members, start, count, blocks, node, pointer(work, width))
             frame = _frame(blocks, node, reinterpret(pointer(work, width), np.float32))
             for at in range(count):
                 fetch_row(points, members[start + min(at + 2, count - 1)])
@@ -158,12 +162,14 @@ def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, rows: An
     state, scales = state_of(collector, query), pointer(visitors.scales, 2 * visitor)
     lower = pointer(visitors.lower, visitor * TILE_ROWS)
     hits = bits(load(lower, 0, TILE_ROWS) <= pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD]) & real
+    candidates, pending, gain, base = candidates_of(collector, query), state.pending, scales[0], scales[1]
     while hits:
         place = lowest_bit(hits)
-        hits &= hits - 1
-        offer(collector, state, query, scales[0] * (lower[place] + scales[1]), rows[place])
+        candidates[pending] = candidate(gain * (lower[place] + base), rows[place])
+        hits, pending = hits & hits - 1, pending + 1
+    state.pending = pending
     if is_due(state):
-        settle(collector, query, query, False)
+        settle(collector, query, query)
         _set_threshold(visitors, visitor, state.bound)
 
 
@@ -176,7 +182,9 @@ def _searcher(screen: Screen) -> Compiled:
         """Encode a query as a visitor of a block, unless the block's box rules it out."""
         floor = 0.0
         if blocks.space <= Space.MAX:
-            floor = box_cost(blocks.space, point, frame.box, frame.width, splat(0.0, LANES))
+            floor = box_cost(
+                blocks.space, point, frame.box, pointer(frame.box, frame.width), frame.width, splat(0.0, LANES)
+            )
         if floor > bound:
             return False
         line, scales, place = pointer(visitors.line, 0), pointer(visitors.scales, 2 * visitor), visitor % TILE_QUERIES
@@ -236,25 +244,17 @@ def _searcher(screen: Screen) -> Compiled:
                         _offer_hits(collector, visitors, leader + lowest_bit(passed), rows, real)
                         passed &= passed - 1
         for query in range(len(homes)):
-            settle(collector, query, query, True)
+            finish(collector, query, query)
 
     return kernel(specialized(search, screen.name))
 
 
-def _consecutive_cells(rows: np.ndarray) -> Cells:
-    starts = np.r_[0 : len(rows) : FLAT_BLOCK_ROWS, len(rows)].astype(np.int32)
-    return Cells(unsplit(len(starts) - 1), starts, rows)
-
-
 class Scan(Engine):
-    def __init__(self, points: np.ndarray, rows: np.ndarray | None, geometry: Geometry, threads: int) -> None:
-        self.geometry, self.screen = geometry, SCREENS[geometry.space]
-        columns = points.shape[1]
-        if geometry.space in NORMS:
-            cells = partition(points, rows, BLOCK_ROWS, 24, threads)
-            self.splits = cells.splits
-        else:
-            cells = _consecutive_cells(np.arange(len(points), dtype=np.int32) if rows is None else rows)
+    geometry: Geometry
+
+    def __init__(self, points: Points, block_rows: int) -> None:
+        geometry, columns, cells = points.geometry, points.columns, partition(points, block_rows, 24)
+        self.geometry, self.screen, self.splits = geometry, SCREENS[geometry.space], cells.splits
         sizes = np.diff(cells.starts)
         first_tiles = np.r_[0, np.cumsum(-(-sizes // TILE_ROWS))]
         nodes, tiles, line_bytes = (
@@ -263,7 +263,7 @@ class Scan(Engine):
             self.screen.recipe.line_bytes(self.screen.payload(columns)),
         )
         self.width, self.filled = padded(columns, LANES), np.flatnonzero(sizes)
-        self.work_a_query = len(cells.members) * (line_bytes + 24)
+        self.count, self.work_a_query = points.count, points.count * (line_bytes + 24)
         self.best_batch = min(max(2**18 // line_bytes, 96), 384) // TILE_QUERIES * TILE_QUERIES
         self.blocks = Blocks(
             cells,
@@ -278,14 +278,12 @@ class Scan(Engine):
             aligned_zeros(tiles * TILE_ROWS * line_bytes, np.uint8),
             aligned_zeros(tiles * ROW_TERMS * TILE_ROWS, np.float32).reshape(tiles, ROW_TERMS, TILE_ROWS),
         )
-        encode, points = _encoder(self.screen), frozen(points)
+        encode = _encoder(self.screen)
 
-        def encode_span(first: int, last: int) -> None:
-            encode(
-                points, self.blocks, first, last, np.zeros(4 * self.width), np.zeros(line_bytes + SPARE_BYTES, np.uint8)
-            )
+        def encode_cells(*cells: Any) -> None:
+            encode(self.blocks, *cells, np.zeros(4 * self.width), np.zeros(line_bytes + SPARE_BYTES, np.uint8))
 
-        run_spans(encode_span, nodes, 2 + 1024 // columns, threads)
+        for_cells(points, cells, encode_cells)
         check_range(self.blocks.boxes)
         self.centres = self.blocks.boxes[self.filled, 2]
 

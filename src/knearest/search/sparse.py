@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from knearest.compiled.memory import call_distance, distance_address, pointer, reinterpret
+from knearest.compiled.calls import call_measurer, measurer_address
+from knearest.compiled.memory import reinterpret, scratch
 from knearest.metrics.catalog import BOOLEAN, IGNORE_ZEROS, fit_metric
 from knearest.metrics.distances import Pointer
 from knearest.search import planner
@@ -37,7 +38,10 @@ def _merged_distance(query: Pointer, row: Pointer, columns: int, parameters: Poi
         query_side[count] = own_values[own] if own_column <= other_column else 0.0
         row_side[count] = row_values[other] if other_column <= own_column else 0.0
         own, other, count = own + (own_column <= other_column), other + (other_column <= own_column), count + 1
-    return call_distance(words[DISTANCE], query_side, pointer(row_side, 0), max(count, 1), parameters)
+    first_row, distance = scratch(np.int64, 1), scratch(np.float64, 1)
+    first_row[0] = 0
+    call_measurer(words[DISTANCE], query_side, words[ROW_SIDE], 0, max(count, 1), parameters, first_row, 1, distance)
+    return distance[0]
 
 
 def _checked(matrix: Any, metric: str, name: str, first_row: int) -> Any:
@@ -101,12 +105,12 @@ class Sparse(Store):
         )
         sides = np.empty((2, lengths.max() + self.longest + 1))
         lines = np.empty((len(starts), 8), np.int64)
-        lines[:, DISTANCE] = distance_address(self.metric.distance, FLOAT64)
+        lines[:, DISTANCE] = measurer_address(self.metric.distance, FLOAT64)
         lines[:, ROW_COLUMNS:COLUMNS] = [array.ctypes.data for array in (self.columns, self.data.data, *sides)]
         lines[:, COLUMNS] = columns.ctypes.data + starts * columns.itemsize
         lines[:, VALUES], lines[:, LENGTH] = queries.data.ctypes.data + starts * queries.data.itemsize, lengths
         ruler = Ruler(
-            distance_address(_merged_distance, self.offsets.dtype),
+            measurer_address(_merged_distance, self.offsets.dtype),
             self.offsets.ctypes.data,
             self.offsets.itemsize,
             self.data.shape[1],

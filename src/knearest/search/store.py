@@ -82,7 +82,7 @@ class Store(ABC):
 
 def batch_limit(engine: Engine, k: int, width: int, threads: int) -> int:
     """The most queries whose collector and running time stay within bounds."""
-    line = 12 * (room_for(k, width) + (capacity_for(k, width) if engine.slots(2) == 2 else 0)) + 16 * engine.width
+    line = 12 * room_for(k, width) + 8 * capacity_for(k, width) * (engine.slots(2**20) == 2**20) + 16 * engine.width
     return max(1, min(min(BATCH_BYTES, ALL_BATCHES_BYTES // threads) // line, MOST_WORK // engine.work_a_query))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import frozen, pointer, prefetch, reinterpret
 from knearest.compiled.threads import run_spans
-from knearest.search.partition import scattered
+from knearest.search.coordinates import scattered
 
 FEWEST_ROWS = 1024  # below this, even all rows tied cost little
 WORTHWHILE = 4  # twins that the average row must have; fewer are cheaper to treat as ordinary ties

@@ -1,0 +1,47 @@
+"""The tree engine, for rows that fill few dimensions."""
+
+from functools import partial
+
+import numpy as np
+
+from knearest.search.collector import Collector
+from knearest.search.coordinates import Points
+from knearest.search.engine import Engine, check_range, padded
+from knearest.search.partition import for_cells, partition
+from knearest.search.tree import crowds
+from knearest.search.tree.climb import MOST_COLUMNS, search_singly
+from knearest.search.tree.leaves import BOX_LANES, LANES, Leaves, enclose, encode
+
+__all__ = ["MOST_COLUMNS", "Tree"]
+
+LEAF, LEAF2 = (64, 8), (96, 8)
+
+
+class Tree(Engine):
+    def __init__(self, points: Points, visited: float) -> None:
+        """`visited` is the number of rows that a query is expected to look at."""
+        columns, geometry = points.columns, points.geometry
+        cells = partition(points, *(LEAF if columns <= 4 else LEAF2))
+        nodes, count = len(cells.splits.child), len(cells.members)
+        self.geometry, self.splits, self.width = geometry, cells.splits, padded(columns, BOX_LANES)
+        self.work_a_query = int(visited * (columns + 8) * 16)
+        self.leaves = Leaves(
+            cells,
+            columns,
+            int(geometry.space),
+            geometry.faithful,
+            np.zeros((nodes, 2, self.width)),
+            np.empty((nodes, 2)),
+            np.zeros(count * columns + LANES, np.uint16),
+        )
+        for_cells(points, cells, partial(encode, self.leaves))
+        enclose(cells.splits.child, self.leaves.boxes, columns)
+        check_range(self.leaves.boxes[0])
+
+    def slots(self, queries: int) -> int:
+        return min(queries, crowds.MOST_QUERIES)
+
+    def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
+        if crowds.may_serve(self.leaves, collector, homes):
+            crowds.search_crowds(self.leaves, collector, points, homes)
+        search_singly(self.leaves, collector, points, homes)
