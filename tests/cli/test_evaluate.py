@@ -69,3 +69,8 @@ def test_a_column_that_gives_the_target_away(knearest):
 def test_more_classes_than_a_matrix_can_show(knearest, textbook):
     pl.DataFrame({"x": np.arange(200), "y": [f"c{row // 5}" for row in range(200)]}).write_csv("many.csv")
     assert "most often taken for" in knearest(f"evaluate many.csv -t y --k 1 {textbook}").out
+
+
+def test_a_class_of_one_row_is_a_mistake_not_a_failure(knearest, textbook):
+    pl.DataFrame({"x": np.arange(20) / 2, "y": ["rare"] + ["usual"] * 19}).write_csv("t.csv")
+    assert knearest(f"evaluate t.csv -t y --k 3 {textbook} --json").json["confusion"] == [[0, 1], [0, 19]]

@@ -127,6 +127,9 @@ def test_a_workbook_keeps_every_digit(read):
 
 
 def test_parquet_and_standard_input(read, monkeypatch):
+    nested = read(parquet(CLEAN.with_columns(tags=[1, 2], __index_level_0__=7)))
+    assert_frame_equal(nested.frame, CLEAN)
+    assert "'tags'" in nested.notes[0]
     assert_frame_equal(read(parquet(CLEAN)).frame, CLEAN)
     for content in (TEXT.encode(), parquet(CLEAN)):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
@@ -180,6 +183,7 @@ def test_the_header_can_be_named(read):
         (["None", "-", "+", "?"], ["None", "-", "+", None]),
         (["NA", "EU", "AS"], ["NA", "EU", "AS"]),
         (["New  York", "new york", "New York", "New York"], ["New York"] * 4),
+        ([">50K", ">50K.", "＞５０Ｋ", ">50K"], [">50K"] * 4),
         (["5'10\"", "6'1\"", "5'2\""], ["5'10\"", "6'1\"", "5'2\""]),
         (['"two\nlines"', '"a ""b"""'], ["two lines", 'a "b"']),
         (["18.00.00", "7:05 PM"], [time(18), time(19, 5)]),
@@ -201,6 +205,8 @@ def test_cells(read, cells, values):
         ("x,y\n$1,a\n$2,b\n€3,a\n", r"'€3' is not a number in \$", {"missing": ["€3"]}, [1, 2, None]),
         ("x;y\n1.234;a\n15;b\n", "'1.234' may have .* --decimal", {"decimal": "comma"}, [1234, 15]),
         ("x\ty\n1,234\ta\n15\tb\n", "'1,234' may have .* --decimal", {"decimal": "comma"}, [1.234, 15]),
+        (workbook(S=[["x", "y"], ["1.234", "2,5"]]), "'1.234' may have", {"decimal": "comma"}, [1234]),
+        ("x;y\n1.5;a\n2.5;a\n3,5;b\n", "'3,5' .* decimal point", {"number": ["x"]}, [1.5, 2.5, None]),
         ("x,y\n01/02/2024,a\n", "'01/02/2024' may have .* --dates", {"dates": "day-first"}, [date(2024, 2, 1)]),
         ("x,y\n香川,1\n京都,2\n".encode("shift_jis"), "--encoding", {"encoding": "shift_jis"}, ["香川", "京都"]),
     ],
@@ -217,6 +223,7 @@ def test_an_ambiguous_file_names_the_cell_and_a_cure_that_works(read, content, m
         ("", "is empty"),
         ("\n \n", "is empty"),
         ("a,b\n", "no rows"),
+        ('[{"a": 1, "b": 2}]', "is JSON"),
         (joined(HEADER, *LINES, "Lyon, FR,2021-03-02,5,7,yes", *LINES), "line 8: 'yes' stands beyond the last column"),
         (joined(HEADER, *LINES, '"Lyon,2021-03-02,5,7,yes', LINES[0]), "line 8: a quote"),
         (joined("d,x", *(f"2021-02-{day},1" for day in range(10, 30))), "'2021-02-29' is not a date"),

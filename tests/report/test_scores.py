@@ -51,8 +51,8 @@ def test_copies_within_a_group_do_not_narrow_the_accuracys_interval():
     true, predicted = np.array(list("aaaab") * 8, object), np.full(40, "a", object)
     groups = np.repeat(np.arange(40), 25)
     grouped = score("classification", true[groups], predicted[groups], "a", groups)
-    single = score("classification", true, predicted, "a")
-    assert grouped.accuracy_interval == pytest.approx(single.accuracy_interval, abs=0.005)
+    single = score("classification", true, predicted, "a", np.arange(40))
+    assert grouped.accuracy_interval == pytest.approx(single.accuracy_interval)
 
 
 def test_labels_sort_as_people_count():

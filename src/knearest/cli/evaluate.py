@@ -39,8 +39,8 @@ def evaluate(
     """
     if test and (group or folds):
         raise typer.BadParameter("It scores on another file, so it takes no --group or --folds.", param_hint="--test")
-    if str(test) == table == "-":
-        raise typer.BadParameter("Only one table can come from standard input.", param_hint="--test")
+    if test and test.resolve() == Path(table).resolve():
+        raise typer.BadParameter("It must hold other rows than TABLE. Leave it out to use folds.", param_hint="--test")
     from knearest.cli.results import say_scores, tell_left_out
     from knearest.cli.training import prepare
     from knearest.report.evaluation import by_folds, on_test_file
@@ -58,6 +58,6 @@ def evaluate(
         say_json({**about, **asdict(result.scores), "k": result.k, "warnings": warnings})
         return
     say(f"Predicting {training.target.name!r}: {training.task} ({training.task_reason}).")
-    ks = f"k = {min(result.k)}" + (f" to {max(result.k)}" if max(result.k) > min(result.k) else "")
-    say(f"Scored on {counted(result.rows, 'unseen row')}: {result.method}; {ks}.\n")
+    ks = "; k = " + " to ".join(map(str, sorted({min(result.k), max(result.k)}))) if result.k else ""
+    say(f"Scored on {counted(result.rows, 'unseen row')}: {result.method}{ks}.\n")
     say_scores(result.scores)

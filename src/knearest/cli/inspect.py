@@ -41,10 +41,8 @@ def _summary(column: "pl.Series") -> dict[str, Any]:
 
     kind, values = kind_of(column.dtype), column.drop_nulls()
     summary = {"name": column.name, "kind": kind, "missing": column.null_count(), "distinct": values.n_unique()}
-    if kind in ("number", "date", "time"):
+    if kind not in ("text", "boolean"):
         return {**summary, "min": values.min(), "max": values.max()}
-    if kind == "other":
-        return {**summary, "commonest": []}
     counts = values.alias("value").value_counts().sort("count", "value", descending=[True, False])
     return {**summary, "commonest": counts["value"].head(4).to_list()}
 

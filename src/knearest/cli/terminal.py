@@ -10,7 +10,7 @@ from typing import Any
 from knearest.files.text import printable
 
 # The library's messages name its arguments; the command has other names for some.
-COMMAND_TERMS = {r"\bn_neighbors=": "--k ", r"\bn_neighbors\b": "--k", r"\bclass_weight\b": "--balanced"}
+COMMAND_TERMS = {r"\bn_neighbors=": "--k ", r"\bn_neighbors\b": "--k"}
 
 
 def say(text: str = "") -> None:

@@ -4,7 +4,7 @@ import shlex
 
 from knearest.cli.options import FitOptions
 from knearest.cli.terminal import tell_all
-from knearest.files.options import ReadOptions
+from knearest.files.options import ReadOptions, TableError
 from knearest.files.training import Training, read_training
 from knearest.report.leaks import leaking_columns
 from knearest.tuning.settings import Settings
@@ -17,6 +17,8 @@ def prepare(
     settings = Settings(**fitting.settings)
     training = read_training(table, fitting.target, reading, task=fitting.task, ignore=fitting.ignore, group=group)
     tell_all("note", training.notes)
+    if settings.class_weight and training.task == "regression":
+        raise TableError(f"--balanced is for classes, but {training.target.name!r} holds numbers. Leave it out.")
     used = training.features.drop(column.name for column in training.columns if not column.used)
     warnings = [
         f"Column {name!r} gives the target away: it alone predicts {training.target.name!r} almost perfectly. "

@@ -11,13 +11,20 @@ def _tidy(text: pl.Expr) -> pl.Expr:
     return text.str.normalize("NFC").str.replace_all(r"[\s\u200b\ufeff]+", " ").str.strip_chars()
 
 
+def _key(text: pl.Expr, keep_case: bool) -> pl.Expr:
+    """What the spellings of one category share. A full stop ends the labels of some files, and not of others."""
+    if keep_case:
+        return _tidy(text)
+    return _tidy(text).str.normalize("NFKC").str.to_lowercase().str.replace(r"([^.])\.$", "$1")
+
+
 def _as_number(text: pl.Expr) -> pl.Expr:
     """The key under which a code survives a spreadsheet, which turns 007 into 7, and a program, which writes 7.0."""
     return text.str.extract(r"^0*(\d+)(?:\.0+)?$")
 
 
 def unify(cells: pl.Series, keep_case: bool, same: pl.Series | None = None) -> tuple[pl.Series, list[tuple[str, str]]]:
-    """The cells in each category's commonest spelling, and the changes of letter case as (from, to).
+    """The cells in each category's commonest spelling, and the changes as (from, to).
 
     Cells with equal values in `same`, a series as long as `cells`, are one category too.
     """
@@ -25,8 +32,7 @@ def unify(cells: pl.Series, keep_case: bool, same: pl.Series | None = None) -> t
     distinct = frame.drop_nulls("cell").group_by("cell").agg(pl.len(), pl.col("same").first())
     gaps = text_gaps(distinct["cell"])
     distinct = distinct.filter(~CELL.is_in(gaps.implode())).with_columns(tidy=_tidy(CELL))
-    key = pl.col("tidy") if keep_case else pl.col("tidy").str.to_lowercase()
-    distinct = distinct.with_columns(key=pl.coalesce(pl.col("same").cast(pl.String), key))
+    distinct = distinct.with_columns(key=pl.coalesce(pl.col("same").cast(pl.String), _key(CELL, keep_case)))
     if distinct["key"].n_unique() == len(distinct) and distinct["tidy"].equals(distinct["cell"]):
         return without(cells, gaps), []
     # Equally common spellings are ordered by their text, so that the order of the rows does not matter.
@@ -43,7 +49,7 @@ def respell(cells: pl.Series, known: pl.Series, keep_case: bool) -> pl.Series:
         return cells
     gaps = text_gaps(pl.concat([strange, known.head(2).rename(strange.name)]))
     found = strange.alias("cell").to_frame().with_columns(spelling=pl.lit(None, pl.String))
-    for key in (_tidy(CELL), _as_number(CELL)) if keep_case else (_tidy(CELL).str.to_lowercase(), _as_number(CELL)):
+    for key in (_key(CELL, keep_case), _as_number(CELL)):
         keys = known.alias("cell").to_frame().select(known="cell", key=key).drop_nulls().unique("key", keep="none")
         match = key.replace_strict(keys["key"], keys["known"], default=None, return_dtype=pl.String)
         found = found.with_columns(pl.coalesce("spelling", match))

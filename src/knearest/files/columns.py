@@ -41,11 +41,11 @@ class Template:
 
 
 def kind_of(dtype: pl.DataType) -> str:
-    """One of "number", "date", "time", "boolean", "text" and "other"."""
+    """One of "number", "date", "time", "boolean", "text" and "duration"."""
     if dtype.is_numeric():
         return "number"
-    kinds = {pl.Date: "date", pl.Datetime: "date", pl.Time: "time", pl.Boolean: "boolean"}
-    return "text" if dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null) else kinds.get(dtype.base_type(), "other")
+    kinds = {pl.Date: "date", pl.Datetime: "date", pl.Time: "time", pl.Duration: "duration", pl.Boolean: "boolean"}
+    return kinds.get(dtype.base_type(), "text")
 
 
 class ColumnReader:
@@ -84,7 +84,7 @@ class ColumnReader:
         """The column's values, or their reading where that waits for the other columns."""
         name, kind = cells.name, kind_of(cells.dtype)
         wanted = kind_of(self.like.rows.schema[name]) if self.like else None
-        if kind == "other" or (wanted == "other" and kind != "text"):
+        if kind == "duration" or (wanted == "duration" and kind != "text"):
             return cells
         if is_category and not self.like:
             return self._text(cells.cast(pl.String)).cast(pl.Categorical)
@@ -160,7 +160,8 @@ class ColumnReader:
             if not self.like:
                 cure += f" {_option('number', name)} does so for all such cells, {_option('category', name)} reads "
                 cure += f"the column as text, and {_option('ignore', name)} leaves it out."
-            written = f" with a decimal {mark}" if name in self.style.marks else ""
+            marked = numbers.plain is not None or self._first(cells, odd)[1] in numbers.ambiguous()
+            written = f" with a decimal {mark}" if marked else ""
             unit = f" in {numbers.unit}" if numbers.unit else ""
             raise self._error(cells, odd, f"is not a number{unit}{written}, as the column's other values are", cure)
         if len(odd):
@@ -177,12 +178,13 @@ class ColumnReader:
         if not numbers.marks:
             return "point"
         own = numbers.marks[0] if len(numbers.marks) == 1 else None
-        # The numbers in a workbook or a Parquet file reach this code with a point.
+        # A workbook's true numbers reach this code with a point, whatever the mark in its cells of text.
         mark = (self.options.decimal if separator or not own else None) or self.style.marks.get(name) or own
-        mark = mark or ("point" if separator is None else _only(self.file_marks))
-        mark = mark or (self.trained.marks.get(name) if separator == self.trained.separator else None)
+        if separator:
+            mark = mark or _only(self.file_marks)
+            mark = mark or (self.trained.marks.get(name) if separator == self.trained.separator else None)
         commas = numbers.cells.str.contains(",", literal=True).any()
-        if not mark and separator != "," and (commas or separator == ";"):
+        if not mark and separator != "," and (commas or separator == ";" or "comma" in self.file_marks):
             cure = "Give --decimal point or --decimal comma."
             raise self._error(numbers.cells, numbers.ambiguous(), "may have a decimal mark or a thousands mark", cure)
         self.style.marks[name] = mark or "point"

@@ -1,6 +1,7 @@
 """A file, or standard input, as blocks of cells. The format is told by the first bytes, not by the name."""
 
 import gzip
+import re
 import shutil
 import sys
 import tempfile
@@ -44,6 +45,8 @@ class Source:
             self.format, self.blocks = "workbook", self._sheet_blocks()
         elif magic[8:10] == b'{"' and b"\0" in magic:
             raise TableError(f"{name} is a model file, not a table. Check the order of the arguments.")
+        elif re.match(rb'\s*(\[\s*)?{\s*"', magic):
+            raise TableError(f"{name} is JSON, which is not read. Save the table as CSV, xlsx or Parquet.")
         else:
             text = DelimitedText(gzip.GzipFile(fileobj=file) if magic[:2] == b"\x1f\x8b" else file, name, options)
             self.format, self.blocks = "text", text.blocks()
@@ -60,11 +63,14 @@ class Source:
     def _parquet_blocks(self) -> Iterator[pl.DataFrame]:
         try:
             table = pl.scan_parquet(self.file)
+            table = table.drop(pl.selectors.matches(r"^__index_level_\d+__$"))  # pandas' unnamed index
+            if nested := table.select(pl.selectors.nested() | pl.selectors.binary()).collect_schema().names():
+                self.notes.append(f"Skipped {listing(nested)}: lists, structs and bytes are not read.")
             rows = table.select(pl.len()).collect().item()
             step = max(1, PARQUET_BLOCK_CELLS // max(1, len(table.collect_schema())))
             for start in range(0, rows, step):
                 self._share = min(1, (start + step) / rows)
-                yield table.slice(start, step).drop(pl.selectors.matches(r"^__index_level_\d+__$")).collect()
+                yield table.slice(start, step).drop(nested).collect()
         except pl.exceptions.PolarsError as error:
             raise TableError(f"{self.name} is a damaged Parquet file ({error}). Copy or write it again.") from None
 

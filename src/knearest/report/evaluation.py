@@ -58,17 +58,19 @@ def by_folds(
     predicted, baseline, ks = np.empty_like(true), np.empty_like(true), []
     for fold in range(used):
         unseen = folds == fold
-        model = fit_model(training, settings, ~unseen)
-        predicted[unseen] = model.predict(training.features.filter(unseen)).values
-        baseline[unseen] = trivial_guess(true[~unseen], training.task)
-        ks.append(model.n_neighbors)
+        predicted[unseen] = baseline[unseen] = trivial_guess(true[~unseen], training.task)
+        # A fold may take away all rows but one class's, which leaves nothing to learn.
+        if training.target.filter(~unseen).n_unique() > 1 or training.target.n_unique() == 1:
+            model = fit_model(training, settings, ~unseen)
+            predicted[unseen] = model.predict(training.features.filter(unseen)).values
+            ks.append(model.n_neighbors)
         advance((fold + 1) / used)
     kept = folds < used
     method = f"{count} folds" if used == count else f"{used} of {count} folds"
     if training.groups is not None:
         method += f" that keep each {training.groups.name!r} whole"
     scores = score(training.task, true[kept], predicted[kept], baseline[kept], groups)
-    return Evaluation(scores, int(kept.sum()), method, ks, _repeated_rows(training) if groups is None else [])
+    return Evaluation(scores, int(kept.sum()), method, ks, _caveats(training) if groups is None else [])
 
 
 def on_test_file(training: Training, settings: Settings, path: Path, options: ReadOptions) -> Evaluation:
@@ -101,9 +103,13 @@ def _group_numbers(groups: pl.Series | None) -> np.ndarray | None:
     return np.unique(groups.cast(pl.String).rank("dense").fill_null(0).to_numpy(), return_inverse=True)[1]
 
 
-def _repeated_rows(training: Training) -> list[str]:
-    rows = training.features.with_columns(training.target)
-    repeats = rows.height - rows.hash_rows().n_unique()
-    if repeats < 0.1 * rows.height:
-        return []
-    return [f"{counted(repeats, 'row')} repeat another exactly. If they are copies, they flatter the score."]
+def _caveats(training: Training) -> list[str]:
+    """Reasons why folds of random rows may flatter the model."""
+    rows, notes = training.features.with_columns(training.target), []
+    if (repeats := rows.height - rows.hash_rows().n_unique()) >= 0.1 * rows.height:
+        notes.append(f"{counted(repeats, 'row')} repeat another exactly. If they are copies, they flatter the score.")
+    if dates := [column.name for column in training.columns if column.kind == "date"]:
+        notes.append(
+            f"Folds mix early and late values of {dates[0]!r}. To score a forecast, give later rows as --test."
+        )
+    return notes

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-
-Z = 1.96  # intervals are 95%
+from scipy.special import ndtri, stdtrit
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def score(
     errors, trivial = predicted - true, baseline - true
     mse, trivial_mse, variance = float(np.mean(errors**2)), float(np.mean(trivial**2)), float(np.var(true)) or math.nan
     # On a log scale, because a mean of squares is skewed and cannot be negative.
-    factor = math.exp(Z * math.sqrt(_variance_of_mean(errors**2 / mse, groups)) / 2) if mse else 1
+    factor = math.exp(_reach(groups) * math.sqrt(_variance_of_mean(errors**2 / mse, groups)) / 2) if mse else 1
     rmse = math.sqrt(mse)
     return NumberScores(
         mse=mse,
@@ -96,8 +95,9 @@ def _class_scores(true: np.ndarray, predicted: np.ndarray, baseline: Any, groups
     n: float = len(right) if groups is None else len(np.unique(groups))
     if groups is not None and variance > 0:
         n = min(len(right), accuracy * (1 - accuracy) / variance)
-    centre = (accuracy * n + Z**2 / 2) / (n + Z**2)
-    reach = Z * math.sqrt(accuracy * (1 - accuracy) * n + Z**2 / 4) / (n + Z**2)
+    z = _reach(groups)
+    centre = (accuracy * n + z**2 / 2) / (n + z**2)
+    reach = z * math.sqrt(accuracy * (1 - accuracy) * n + z**2 / 4) / (n + z**2)
     with np.errstate(invalid="ignore"):
         precision, recall = (confusion.diagonal() / confusion.sum(axis) for axis in (0, 1))
     return ClassScores(
@@ -110,6 +110,11 @@ def _class_scores(true: np.ndarray, predicted: np.ndarray, baseline: Any, groups
         precision=precision,
         recall=recall,
     )
+
+
+def _reach(groups: np.ndarray | None) -> float:
+    """How many standard errors make a 95% interval. There may be few groups, so they get Student's t."""
+    return float(ndtri(0.975) if groups is None else stdtrit(len(np.unique(groups)) - 1, 0.975))
 
 
 def _variance_of_mean(losses: np.ndarray, groups: np.ndarray | None) -> float:
