@@ -1,6 +1,6 @@
 """Error and time of AutoKNN and its peers on a folder of tables, as ratios to a default random forest's.
 
-    python benchmarks/accuracy.py FOLDER [--contenders AutoKNN forest] [--results results.json]
+    python -m benchmarks.accuracy FOLDER [--contenders AutoKNN boosting] [--results results.json]
 
 FOLDER holds CSV files with a header row and the target last. Those under a `classification` or `regression` folder
 are taken as such; elsewhere a target of text, or of at most ten values, means classification.
@@ -14,13 +14,22 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from accuracy_contenders import CONTENDERS
 from scipy.stats import gmean
 from sklearn.model_selection import train_test_split
+
+from benchmarks.accuracy_contenders import CONTENDERS
+from benchmarks.report import markdown
 
 MOST_ROWS = 12_000
 SMALL_TABLE = 3_000  # below this one split is too noisy, so four are averaged
 ERROR_FLOOR = 0.005  # keeps a table that everyone solves from deciding the mean
+
+
+def tables_in(folder):
+    by_task = [path for task in ("classification", "regression") for path in folder.glob(f"{task}/*.csv")]
+    if paths := sorted(by_task or folder.glob("*.csv")):
+        return paths
+    raise SystemExit(f"{folder} holds no CSV file.")
 
 
 def read_table(path):
@@ -59,26 +68,43 @@ def measure(make, features, target, classify):
 def warm_up(make):
     """Import and compile outside the timings."""
     rng = np.random.default_rng(0)
-    for shape in [(200, 3), (4000, 3), (4000, 20)]:
-        features = pd.DataFrame(rng.normal(size=shape)).add_prefix("x")
+    for shape in [(200, 3), (200, 40), (1500, 3), (1500, 20)]:
+        features = pd.DataFrame(rng.normal(size=shape).round(1)).add_prefix("x")
         for classify in (True, False):
             make(classify).fit(features, features.x0 > 0 if classify else features.x0).predict(features)
 
 
-def report(results, tables, contenders):
-    """Print a Markdown table of errors over the forest's, and the geometric means of error and time."""
+class Results:
+    """Each contender's figures on each table, kept in a JSON file if one is given."""
 
-    def ratios(name, figure, floor):
-        return [(results[name][t][figure] + floor) / (results["forest"][t][figure] + floor) for t in tables]
+    def __init__(self, path):
+        self.path = path
+        self.figures = json.loads(path.read_text()) if path and path.exists() else {}
 
-    errors = {name: ratios(name, "error", ERROR_FLOOR) for name in contenders if name != "forest"}
-    print("| table | forest's error |", " | ".join(errors), "|")
-    print("|---" * (len(errors) + 2) + "|")
-    for line, table in enumerate(tables):
-        cells = " | ".join(f"{column[line]:.2f}" for column in errors.values())
-        print(f"| {table} | {results['forest'][table]['error']:.4f} | {cells} |")
-    print("| **error, geometric mean** | 1 |", " | ".join(f"{gmean(column):.3f}" for column in errors.values()), "|")
-    print("| **time, geometric mean** | 1 |", " | ".join(f"{gmean(ratios(n, 'seconds', 0)):.2f}" for n in errors), "|")
+    def fill(self, name, make, paths, timed=False):
+        missing = [path for path in paths if path.stem not in self.figures.setdefault(name, {})]
+        if missing and timed:
+            warm_up(make)
+        for path in missing:
+            self.figures[name][path.stem] = measure(make, *read_table(path))
+            if self.path:
+                self.path.write_text(json.dumps(self.figures, indent=1))
+
+    def ratios(self, name, paths, figure, floor=0.0):
+        ours, forest = ([self.figures[who][path.stem][figure] for path in paths] for who in (name, "forest"))
+        return np.add(ours, floor) / np.add(forest, floor)
+
+
+def report(results, paths, contenders):
+    errors = np.array([results.ratios(name, paths, "error", ERROR_FLOOR) for name in contenders]).T
+    lines = [
+        [path.stem, f"{results.figures['forest'][path.stem]['error']:.4f}", *(f"{ratio:.2f}" for ratio in ratios)]
+        for path, ratios in zip(paths, errors, strict=True)
+    ]
+    times = [gmean(results.ratios(name, paths, "seconds")) for name in contenders]
+    lines.append(["**error, geometric mean**", "", *(f"{ratio:.3f}" for ratio in gmean(errors))])
+    lines.append(["**time, geometric mean**", "", *(f"{ratio:.2f}" for ratio in times)])
+    print(markdown([dict(zip(["table", "forest's error", *contenders], line, strict=True)) for line in lines]))
 
 
 def main():
@@ -89,21 +115,11 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
 
-    by_task = [path for task in ("classification", "regression") for path in options.folder.glob(f"{task}/*.csv")]
-    paths = sorted(by_task or options.folder.glob("*.csv"))
-    if not paths:
-        parser.error(f"{options.folder} holds no CSV file")
-    results = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
-    contenders = list(dict.fromkeys(["forest", *options.contenders]))
-    for name in contenders:
-        missing = [path for path in paths if path.stem not in results.setdefault(name, {})]
-        if missing:
-            warm_up(CONTENDERS[name]) if name == "AutoKNN" else None
-        for path in missing:
-            results[name][path.stem] = measure(CONTENDERS[name], *read_table(path))
-            if options.results:
-                options.results.write_text(json.dumps(results, indent=1))
-    report(results, [path.stem for path in paths], contenders)
+    results, paths = Results(options.results), tables_in(options.folder)
+    contenders = [name for name in options.contenders if name != "forest"]
+    for name in "forest", *contenders:
+        results.fill(name, CONTENDERS[name], paths, timed=True)
+    report(results, paths, contenders)
 
 
 if __name__ == "__main__":

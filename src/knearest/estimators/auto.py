@@ -93,9 +93,10 @@ class _AutoKNN(BaseEstimator):
     def _adopt(self, model: TableModel) -> None:
         self.model_ = model
         self.n_features_in_ = len(model.columns)
-        vars(self).pop("feature_names_in_", None)
         if model.training.schema.table.named:
             self.feature_names_in_ = np.array([info.name for info in model.columns], object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         if model.classes is not None:
             self.classes_ = model.classes
         self.column_kinds_ = {info.name: info.kind for info in model.columns}

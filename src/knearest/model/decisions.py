@@ -7,8 +7,8 @@ from knearest.tuning.recipe import Recipe, View
 SCORE_NAMES = {"brier": "Brier score", "rmse": "RMSE", "mae": "MAE"}
 VIEWS = {
     "columns": "weighted columns",
-    "guided": "weighted columns and a linear model's prediction",
-    "mixed": "learned combinations of columns",
+    "linear": "weighted columns and a linear model's prediction",
+    "curved": "weighted columns and an additive model's prediction",
 }
 WEIGHTINGS = {
     "uniform": "every neighbour counts alike",

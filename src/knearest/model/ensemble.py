@@ -30,7 +30,9 @@ class Member:
 
     def __init__(self, view: View, examples: Examples, weight_unit: float, threads: int) -> None:
         self.view, self.rule = view, Rule(view.k, view.weights)
-        self.poll = MatchPoll(view.space.index(examples.matrix, threads), examples.weights / weight_unit, view.boost)
+        self.poll = MatchPoll(
+            view.space.build_index(examples.matrix, threads), examples.weights / weight_unit, view.boost
+        )
         residuals = examples.targets - self.trend(examples.matrix, threads)
         # The second column gives the neighbours' variance. It is centred, or a large mean would cancel it.
         self.centre = float(np.median(residuals))
@@ -77,6 +79,8 @@ class Ensemble:
     def __init__(self, recipe: Recipe, examples: Examples, threads: int) -> None:
         self.recipe, self.examples = recipe, examples
         self.members = [Member(view, examples, recipe.weight_unit, threads) for view in recipe.views]
+        # An adjustment never carries a prediction out of the targets' range, as to a negative price.
+        self.bounds = examples.targets.min(), examples.targets.max()
 
     def verdicts(self, matrix: np.ndarray | None, threads: int) -> Iterator[tuple[slice, Verdict]]:
         """The verdict on each chunk of `matrix`; or, for None, on the examples, each without its own vote."""
@@ -104,7 +108,7 @@ class Ensemble:
             return np.sum([share * getattr(each, part) for share, each in zip(shares, verdicts, strict=True)], axis=0)
 
         if not self.examples.n_classes:
-            return Verdict(mean("values"), first.votes, mean("spreads"), first.nearest)
+            return Verdict(mean("values").clip(*self.bounds), first.votes, mean("spreads"), first.nearest)
         votes = mean("votes")
         if (silent := (totals := votes.sum(axis=1)) < 1 - 1e-9).any():  # every neighbour's class has a weight of 0
             votes[silent] += (1 - totals[silent, None]) * self._prior()

@@ -37,6 +37,9 @@ def accounts(ensemble: Ensemble, schema: Schema, matrix: np.ndarray) -> Iterator
             if member.view.trend is not None:
                 moves = member.trend(query[None]) - member.trend(examples.matrix[voters.rows])
                 adjustment += member.view.share * float(voters.shares @ moves)
+        if adjustment:
+            mean = shares @ examples.targets[rows]
+            adjustment = float(np.clip(adjustment, ensemble.bounds[0] - mean, ensemble.bounds[1] - mean))
         parts = _blended_parts(ensemble, schema, query[None], examples.matrix[rows])
         distances = by_view[0].distances[np.argsort(by_view[0].rows)] if len(members) == 1 else parts.sum(axis=1)
         yield Account(rows, shares, distances, parts, adjustment)

@@ -33,7 +33,7 @@ class SimilarRows:
         matrix = self._schema.encode(rows)
         embedding = textbook_embedding(matrix, np.ones(len(matrix)), self._schema.n_levels, self.metric, self.scale)
         self._space, self._limits = Space(embedding, self.metric), usual_limits(self._schema, matrix)
-        self._index = self._space.index(matrix, thread_count(n_jobs))
+        self._index = self._space.build_index(matrix, thread_count(n_jobs))
 
     def search(self, queries: Any = None, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
         """`(distances, rows)`, each (queries, k). With no queries, every row's neighbours, itself left out."""

@@ -64,7 +64,9 @@ def prediction_sets(probabilities: np.ndarray, threshold: float) -> np.ndarray:
 
 
 def intervals(ensemble: Ensemble, verdict: Verdict, threshold: float) -> np.ndarray:
-    return verdict.values[:, None] + np.outer(threshold * _difficulty(ensemble, verdict), (-1, 1))
+    """A target that is never negative in training is taken for an amount, whose intervals stop at 0."""
+    bounds = verdict.values[:, None] + np.outer(threshold * _difficulty(ensemble, verdict), (-1, 1))
+    return np.maximum(bounds, 0) if ensemble.bounds[0] >= 0 else bounds
 
 
 def _difficulty(ensemble: Ensemble, verdict: Verdict) -> np.ndarray:

@@ -70,7 +70,7 @@ class Table(NamedTuple):
 
 def spell(value: Any) -> str:
     """A category's name. 3 and 3.0 are one category, since a gap turns a column of integers into floats."""
-    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and float(value).is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     return str(value)
 
@@ -214,7 +214,7 @@ def _from_pandas(name: str, series: Any) -> Column:
     return from_array(name, series.to_numpy(object))
 
 
-def _from_narwhals(series: nw.Series) -> Column:
+def _from_narwhals(series: Any) -> Column:
     name, dtype = series.name, series.dtype
     if isinstance(dtype, nw.Enum | nw.Categorical | nw.String):
         ordered = list(dtype.categories) if isinstance(dtype, nw.Enum) else []

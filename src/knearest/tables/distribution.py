@@ -1,11 +1,14 @@
 """The distribution of one numeric field, where a row's weight counts as so many copies of it."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 
-class Distribution(NamedTuple):
+@dataclass(frozen=True)
+class Distribution:
     """The distinct values in increasing order, and the count of each. A field of nothing but gaps has one 0."""
 
     values: np.ndarray
@@ -25,29 +28,33 @@ class Distribution(NamedTuple):
             counts = np.bincount(which, weights[present])
         return cls(values, counts / min(1.0, counts.min()), not present.all())
 
-    @property
+    @cached_property
     def span(self) -> float:
         return float(self.values[-1] - self.values[0])
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return float(self.values[0] + np.average(self.values - self.values[0], weights=self.counts))
 
-    @property
+    @cached_property
     def deviation(self) -> float:
         """The standard deviation, taken in units of the span so that no square overflows or vanishes."""
         span = self.span or 1.0
         return span * float(np.sqrt(np.average(np.square((self.values - self.mean) / span), weights=self.counts)))
 
-    @property
+    @cached_property
     def median(self) -> float:
         return float(self.quantiles(0.5))
 
-    @property
+    @cached_property
     def ranks(self) -> np.ndarray:
         """The mid-rank of each distinct value, from 0 for the least to 1 for the greatest."""
         middles = np.cumsum(self.counts) - self.counts / 2
         return (middles - middles[0]) / ((middles[-1] - middles[0]) or 1.0)
+
+    @cached_property
+    def ranked(self) -> "Distribution":
+        return Distribution(self.ranks, self.counts, self.has_gaps)
 
     def quantiles(self, levels: Any) -> np.ndarray:
         """As `np.quantile` gives them for the copies."""

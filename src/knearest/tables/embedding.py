@@ -33,7 +33,13 @@ class Term(NamedTuple):
 
 def curve(field: int, knots: Any, heights: Any, gap: float) -> Term:
     """Heights at two or more increasing knots. The first and last pieces run on without end."""
-    return Term(field, False, np.r_[0.0, knots], np.r_[gap, heights], np.zeros(len(knots) + 1, np.int32))
+    return Term(
+        field,
+        False,
+        np.concatenate(([0.0], knots)),
+        np.concatenate(([gap], heights)),
+        np.zeros(len(knots) + 1, np.int32),
+    )
 
 
 def gap_mark(field: int, height: float) -> Term:
@@ -137,10 +143,23 @@ class Embedding(NamedTuple):
         """The number of coordinates."""
         return self.n_unmixed + self.mixing.shape[1]
 
+    def keeping(self, kept: np.ndarray) -> "Embedding":
+        """Only the unmixed axes that `kept` (n_unmixed,) marks, and the mixed ones."""
+        kept, (fields, is_lookup, starts, knots, heights, axes) = (
+            np.r_[kept, np.ones(len(self.mixing), bool)],
+            self.terms,
+        )
+        terms = []
+        for t, entries in enumerate(map(slice, starts[:-1], starts[1:])):
+            if (stays := kept[axes[entries]]).any():
+                renumbered = np.searchsorted(np.unique(axes[entries][stays]), axes[entries]) * stays
+                terms.append(Term(fields[t], is_lookup[t], knots[entries], heights[entries] * stays, renumbered))
+        return Embedding.of(terms, self.mixing)
+
     def locate(self, matrix: np.ndarray) -> Places:
         shape = len(matrix), len(self.terms.fields)
         places = Places(np.empty(shape, np.int32), np.empty(shape))
-        _locate(np.require(matrix, np.float64, "CW"), self.terms, places)
+        _locate(np.require(matrix, np.float64, ["C", "W"]), self.terms, places)
         return places
 
     def evaluate(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -152,7 +152,8 @@ class Schema:
                 continue
             if place in self._open_ended:
                 continue
-            levels, messages = self.table.columns[place].levels, {}
+            levels = self.table.columns[place].levels
+            messages: dict[str, str] = {}
             for row in np.flatnonzero(self._codes(place, given) == UNSEEN).tolist():
                 if (value := given.cell(row)) not in messages:
                     hint = suggest(value, levels) if len(levels) * (len(messages) + 1) < 5000 else ""

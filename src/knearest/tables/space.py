@@ -24,7 +24,7 @@ class Space(NamedTuple):
             return embedding.sparse(matrix)
         return embedding.dense(matrix, np.float32 if self.learned else np.float64, threads)
 
-    def index(self, matrix: np.ndarray, threads: int) -> Index:
+    def build_index(self, matrix: np.ndarray, threads: int) -> Index:
         metric = "manhattan" if self.metric == "gower" else self.metric
         return Index(self.coordinates(matrix, threads), metric, n_jobs=threads)
 

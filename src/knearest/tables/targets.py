@@ -41,7 +41,9 @@ def read_target(target: Any, task: str, n_rows: int) -> Target:
         cells = cells[:, 0]
     if cells.shape != (n_rows,):
         raise ValueError(f"The target has shape {cells.shape}; give one value for each of the {n_rows} rows.")
-    column = from_array(name, cells)
+    # NumPy would spell the NaN in a list of labels as "nan".
+    listed_text = isinstance(target, list | tuple) and cells.dtype.kind == "U"
+    column = from_array(name, np.array(target, object).ravel() if listed_text else cells)
     if column.missing.any():
         rows = np.flatnonzero(column.missing)
         raise ValueError(

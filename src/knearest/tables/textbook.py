@@ -70,6 +70,6 @@ def scaled(field: int, distribution: Distribution, scale: str, pieces: int = QUA
 def level_ends(term: Term) -> Term:
     """The same curve, but level beyond its first and last knots."""
     knots, heights = term.knots[1:], term.heights[1:]
-    margin = np.abs(knots).max()
-    knots = np.r_[knots[0] - margin, knots, knots[-1] + margin]
-    return curve(term.field, knots, np.r_[heights[0], heights, heights[-1]], term.heights[0])
+    margin = max(-knots[0], knots[-1])
+    knots = np.concatenate(([knots[0] - margin], knots, [knots[-1] + margin]))
+    return curve(term.field, knots, np.concatenate((heights[:1], heights, heights[-1:])), term.heights[0])

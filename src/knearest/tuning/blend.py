@@ -2,7 +2,7 @@
 
 import numpy as np
 
-EVEN_SHARES = 10.0  # the prior's pull toward equal shares, in rows
+EVEN_SHARES = 100.0  # the prior's pull toward equal shares, in rows
 LEAST_SHARE = 0.08  # a view with less is not worth its search
 
 

@@ -1,65 +1,45 @@
 """Learns a metric's parameters: list each anchor's neighbours, descend the soft vote's loss, and list them again."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from knearest.search.index import Index
 from knearest.tuning.examples import Examples, shuffled
 from knearest.tuning.soft_vote import Lists, padded, soft_vote_loss
+from knearest.tuning.warps import Backward, Forward, Warps
 
+STEPS = (6, 6, 6)  # of L-BFGS, after each listing
 LISTED = 64
+MOST_SAMPLED = 6000
 FIRST_SPREAD = 6.0  # the first scale makes the last listed neighbour this much farther than the first
+PRIOR_BEND = 0.55  # the prior is normal up to here and Laplace beyond, so that a few columns or thresholds can dominate
 LABEL_SOFTNESS = 0.02
 OUTLIER_ERRORS = 2.0  # a regression's loss turns linear at this many typical errors
 
-Forward = Callable[[np.ndarray], np.ndarray]
-Backward = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-
-class Family(Protocol):
-    """Coordinates that depend on parameters. The first is the log of the scale; the prior holds the rest near 0."""
-
-    n_parameters: int
-    width: int
-    euclidean: bool
-
-    def on(self, sites: np.ndarray) -> tuple[Forward, Backward]:
-        """For some sites: parameters to padded float32 coordinates, and a gradient in those back again."""
-
-
-class Schedule(NamedTuple):
-    steps: tuple[int, ...]  # of L-BFGS, after each listing
-    # Each round lists neighbours among a fresh sample of the rows. That costs less, and no metric can fit its noise.
-    sampled: float
-    most_sampled: int = 6000
-    seed: int = 0
-
 
 def descend(
-    family: Family, examples: Examples, n_anchors: int, residuals: np.ndarray, schedule: Schedule
+    family: Warps, examples: Examples, n_anchors: int, residuals: np.ndarray, sampled: float, seed: int, threads: int
 ) -> np.ndarray:
-    """The parameters that best predict the first `n_anchors` examples from the others.
+    """The parameters that best predict the first `n_anchors` examples from a `sampled` part of the others.
 
-    Site i is example i as a neighbour, and site `n_rows + i` is anchor i as a query. A regression's `residuals` are
-    by site.
+    A regression's `residuals` are by site.
     """
     from scipy.optimize import minimize
 
     _, firsts, point_of_row = np.unique(examples.points, return_index=True, return_inverse=True)
     parameters = np.zeros(family.n_parameters)
-    n_sampled = min(len(firsts), schedule.most_sampled, max(LISTED, round(schedule.sampled * len(firsts))))
-    for turn, steps in enumerate(schedule.steps):
-        points = shuffled(len(firsts), seed=2 + turn + 16 * schedule.seed)[:n_sampled]
+    n_sampled = min(len(firsts), MOST_SAMPLED, max(LISTED, round(sampled * len(firsts))))
+    for turn, steps in enumerate(STEPS):
+        points = shuffled(len(firsts), seed=2 + turn + 16 * seed)[:n_sampled]
         forward, backward = family.on(np.r_[examples.n_rows + np.arange(n_anchors), firsts[points]])
         coordinates = forward(parameters)[:, : family.width]
-        index = Index(coordinates[n_anchors:], "euclidean" if family.euclidean else "manhattan", n_jobs=1)
+        index = Index(coordinates[n_anchors:], "manhattan", n_jobs=threads)
         distances, found = index.search(coordinates[:n_anchors], min(LISTED, n_sampled))
         if turn == 0:
             parameters[0] = np.log(FIRST_SPREAD / max(np.mean(distances[:, -1] - distances[:, 0]), 1e-3))
         lists = _lists(examples, point_of_row, points, found, residuals)
-        objective = _objective(forward, backward, lists, family.euclidean, bool(examples.n_classes))
+        objective = _objective(forward, backward, lists, bool(examples.n_classes))
         options = {"maxiter": steps, "maxfun": steps + 2, "maxls": 4, "ftol": 1e-5}
         parameters = minimize(objective, parameters, jac=True, method="L-BFGS-B", options=options).x
     return parameters
@@ -101,10 +81,12 @@ def _class_masses(examples: Examples, point_of_row: np.ndarray, points: np.ndarr
 
 
 def _objective(
-    forward: Forward, backward: Backward, lists: Lists, euclidean: bool, classify: bool
+    forward: Forward, backward: Backward, lists: Lists, classify: bool
 ) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
     """The negative log posterior, per anchor. The prior has a fixed strength, so it counts most on small tables."""
     n_anchors, listed = lists.neighbors.shape
+    if classify:  # no metric changes the loss of an anchor whose neighbours all agree with it
+        lists = lists._replace(importance=lists.importance * ((lists.values < 1) & (lists.masses > 0)).any(axis=1))
     scratch, softness = np.empty((2, listed), np.float32), LABEL_SOFTNESS
     if not classify:
         near = lists.masses[:, :10] > 0
@@ -114,12 +96,13 @@ def _objective(
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         coordinates = forward(parameters)
         pulls = np.zeros_like(coordinates)
-        loss = soft_vote_loss(coordinates, lists, euclidean, classify, softness, scratch[0], scratch[1], pulls)
+        loss = soft_vote_loss(coordinates, lists, classify, softness, scratch[0], scratch[1], pulls)
         gradient = backward(parameters, pulls)
         if not classify:  # the likelihood of normal errors whose variance is unknown
             loss += 1e-9 * softness**2
             loss, gradient = n_anchors / 2 * np.log(loss), gradient * (n_anchors / 2 / loss)
-        gradient[1:] += parameters[1:]
-        return (loss + parameters[1:] @ parameters[1:] / 2) / n_anchors, gradient / n_anchors
+        stretches = np.sqrt(1 + np.square(parameters[1:] / PRIOR_BEND))
+        gradient[1:] += parameters[1:] / stretches
+        return (loss + PRIOR_BEND**2 * (stretches - 1).sum()) / n_anchors, gradient / n_anchors
 
     return objective

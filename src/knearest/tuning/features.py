@@ -1,12 +1,13 @@
 """What the learned views are built from: each field's distribution or levels, and linear models of the target."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from knearest.tables.distribution import Distribution
-from knearest.tables.embedding import Embedding, Term, entries_of, gap_mark, lookup
+from knearest.tables.embedding import Embedding, Term, curve, entries_of, gap_mark, lookup
 from knearest.tables.textbook import level_ends, scaled
 from knearest.tuning.examples import Examples, shuffled
 
@@ -15,21 +16,23 @@ PRIOR_ROWS = 5.0  # pull a level's mean target toward the overall mean
 MEAN_AXES = 3  # for a category's mean class
 MOST_OUTPUTS = 32  # more classes than this are coded by random signs
 RANK_PIECES = 16
+RAMPS = 4
 
 
-class Encoded(NamedTuple):
-    """Terms of one axis each that were fitted to the target, and their values (sites, terms).
-
-    Site i is example i. Site `n_rows + i` is anchor i as a query: its values are fitted without its own target, or
-    tuning would trust them far too much.
-    """
+class LevelMeans(NamedTuple):
+    """A category's mean target, as terms of one axis each, and their (rows, terms) values."""
 
     terms: list[Term]
     values: np.ndarray
+    left_out: np.ndarray  # each without the row's own target, which tuning would otherwise trust far too much
 
 
 class Features:
-    """`examples` are the sample that is tuned on; `everything` gives the means of a category's levels."""
+    """`examples` are the sample that is tuned on; `everything` gives the means of a category's levels.
+
+    Site i is example i as a neighbour. Site `n_rows + i` is anchor i as a query, for which whatever is fitted to the
+    target is fitted without its own.
+    """
 
     def __init__(self, examples: Examples, n_anchors: int, everything: Examples) -> None:
         self.examples, self.n_anchors, self.everything = examples, n_anchors, everything
@@ -55,34 +58,36 @@ class Features:
         term = scaled(field, distribution, scale, RANK_PIECES)
         if scale != "quantile" or len(distribution.values) == 1:
             return term
-        ranks = distribution._replace(values=distribution.ranks)
+        ranks = distribution.ranked
         return term._replace(heights=(term.heights - ranks.mean) / ranks.deviation)
 
-    def basis(self, scales: tuple[str, ...], bounded: bool = False) -> tuple[list[Term], np.ndarray]:
-        """Numbers in each of `scales`, marks for gaps, and one-hot categories: the terms, and their values by site.
+    def basis(self, bent: bool) -> tuple[list[Term], np.ndarray]:
+        """Standardized numbers, marks for gaps and one-hot categories: the terms, and their (rows, axes) values.
 
-        With `bounded`, a number beyond the training range counts as the end of that range.
+        With `bent`, a number gives its rank and a few ramps, of which a linear model can make a curve. Either way it
+        stays level beyond the training range, so that a wild value cannot carry a prediction away.
         """
         terms = []
         for field, distribution in self.distributions.items():
-            for scale in scales[: 1 if len(distribution.values) <= 2 else None]:
-                term = self.standard(field, scale)
-                terms.append(level_ends(term) if bounded and scale not in ("quantile", "none") else term)
+            if bent and len(distribution.values) > 2:
+                terms.append(self.standard(field, "quantile"))
+                for ends in pairwise(distribution.values[distribution.knots(RAMPS)]):
+                    gap = float(np.interp(distribution.median, ends, (0, 1)))
+                    terms.append(level_ends(curve(field, ends, (0.0, 1.0), gap)))
+            else:
+                terms.append(level_ends(self.standard(field, "standard")))
             if distribution.has_gaps:
                 terms.append(gap_mark(field, 2.0))
         for field, common in self.common.items():
-            heights, axes = (
-                np.zeros(self.examples.n_levels[field] + 2),
-                np.zeros(self.examples.n_levels[field] + 2, int),
-            )
-            common = common if len(common) > 2 else common[:1]
-            heights[common], axes[common] = 1.4 if len(common) > 1 else 2.0, np.arange(len(common))
+            size, marked = self.examples.n_levels[field] + 2, common if len(common) > 2 else common[:1]
+            heights, axes = np.zeros(size), np.zeros(size, np.int32)
+            heights[marked], axes[marked] = 1.4 if len(marked) > 1 else 2.0, np.arange(len(marked))
             terms.append(lookup(field, heights, axes))
-        values = [Embedding.of(terms).dense(self.examples.matrix)[self.row_of_site]]
+        values = [Embedding.of(terms).dense(self.examples.matrix)]
         for field, means in self.level_means.items():
             if len(self.common[field]) == COMMON_LEVELS:
                 terms += means.terms
-                values.append(means.values)
+                values.append(means.left_out)
         return terms, np.hstack(values)
 
     @cached_property
@@ -103,7 +108,7 @@ class Features:
         masses = np.bincount(entries_of(self.examples.matrix[:, field]), self.examples.weights)
         return np.argsort(-masses, kind="stable")[: min(COMMON_LEVELS, np.count_nonzero(masses))]
 
-    def _level_means(self, field: int) -> Encoded:
+    def _level_means(self, field: int) -> LevelMeans:
         """Each level's smoothed mean output, along the directions in which the levels differ most."""
         source, size = self.everything, self.examples.n_levels[field] + 2
         entries, unit = entries_of(source.matrix[:, field]), self.examples.votes.mean()
@@ -123,8 +128,7 @@ class Features:
         kept = min(MEAN_AXES, np.count_nonzero(variances > 1e-9 * max(variances[-1], 1e-6)))
         directions = directions[:, ::-1][:, :kept] / np.sqrt(variances[::-1][:kept].sum() or 1.0)
 
-        own = entries_of(self.examples.matrix[:, field])
-        anchors, weights = own[: self.n_anchors], self.weights[: self.n_anchors, None]
-        others = sums[anchors] - weights * (self.outputs[: self.n_anchors] - overall)
-        values = np.vstack([means[own], others / (masses[anchors] - weights + PRIOR_ROWS)]) @ directions
-        return Encoded([lookup(field, heights) for heights in (means @ directions).T], values)
+        own, weights = entries_of(self.examples.matrix[:, field]), self.weights[:, None]
+        left_out = (sums[own] - weights * (self.outputs - overall)) / (masses[own] - weights + PRIOR_ROWS)
+        terms = [lookup(field, heights) for heights in (means @ directions).T]
+        return LevelMeans(terms, means[own] @ directions, left_out @ directions)

@@ -1,18 +1,36 @@
 """The learned views. They err in different places, so their blend is better than any one."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from knearest.tables.embedding import Embedding
 from knearest.tables.space import Space
-from knearest.tuning.descent import Schedule, descend
+from knearest.tuning.descent import descend
 from knearest.tuning.features import Features
 from knearest.tuning.linear import leading_directions, ridge
 from knearest.tuning.warps import Warps
 
-GUIDE_AXES = 15
+GUIDE_AXES = 15  # at most, for a linear model's class scores
+
+
+class Plan(NamedTuple):
+    """How one view is learned. A guided view has a ridge regression's prediction among its coordinates."""
+
+    name: str
+    guided: bool
+    bent: bool  # whether the regression may bend each number into a curve
+    # The part of the rows among which each round lists neighbours. A fresh sample costs less, and keeps the metric from
+    # fitting the noise in one set of neighbours; the finer detail of a numeric target needs more of them.
+    sampled_classes: float
+    sampled_numbers: float
+
+
+PLANS = (  # the slowest first, since they run side by side
+    Plan("curved", guided=True, bent=True, sampled_classes=0.3, sampled_numbers=1.0),
+    Plan("linear", guided=True, bent=False, sampled_classes=0.3, sampled_numbers=0.5),
+    Plan("columns", guided=False, bent=False, sampled_classes=0.3, sampled_numbers=1.0),
+)
 
 
 class Candidate(NamedTuple):
@@ -26,29 +44,30 @@ class Candidate(NamedTuple):
     trends: np.ndarray | None = None
 
 
-def learners(features: Features, scale: str) -> list[Callable[[], Candidate]]:
-    return [lambda: _warped(features, scale, True), lambda: _warped(features, scale, False)]
-
-
-def _warped(features: Features, scale: str, guided: bool) -> Candidate:
-    examples, n_rows = features.examples, features.examples.n_rows
-    linear = ridge(features, ("standard", "quantile") if scale == "auto" else (scale,)) if guided else None
-    residuals = features.outputs[features.row_of_site, 0] - (0 if linear is None else linear.values[:, 0])
+def learn_view(features: Features, scale: str, plan: Plan, seed: int, widest: int, threads: int) -> Candidate:
+    """Of the axes that it learns, the view keeps the `widest` along which rows differ most."""
+    examples, n_rows, n_anchors = features.examples, features.examples.n_rows, features.n_anchors
+    linear = ridge(features, plan.bent) if plan.guided else None
     family = Warps(features, scale, linear and leading_directions(linear, n_rows, GUIDE_AXES))
-    parameters = descend(
-        family, examples, features.n_anchors, residuals, Schedule((6, 6, 6, 6), 0.3 if examples.n_classes else 1)
-    )
-    space = Space(family.embedding(parameters), "manhattan", learned=True)
-    moves = family.on(np.r_[: features.n_anchors, n_rows : n_rows + features.n_anchors])[0](parameters)[
-        :, : family.width
-    ]
-    queries = space.coordinates(examples.matrix[: features.n_anchors]) + (
-        moves[features.n_anchors :] - moves[: features.n_anchors]
-    )
-    candidate = Candidate("guided" if guided else "columns", space, "learned" if scale == "auto" else scale, queries)
+    residuals = features.outputs[features.row_of_site, 0] - (0 if linear is None else linear.values[:, 0])
+    sampled = plan.sampled_classes if examples.n_classes else plan.sampled_numbers
+    parameters = descend(family, examples, n_anchors, residuals, sampled, seed, threads)
+
+    # An anchor as a query lies where it does as a row, but for what its own target added to the fitted axes.
+    space, anchors = Space(family.embedding(parameters), "manhattan", learned=True), examples.matrix[:n_anchors]
+    as_row, as_query = (family.on(first + np.arange(n_anchors))[0](parameters) for first in (0, n_rows))
+    queries = space.coordinates(anchors) + (as_query - as_row)[:, : family.width]
+    if (n_unmixed := space.embedding.n_unmixed) > widest:
+        spreads = np.abs(queries - np.median(queries, axis=0)).mean(axis=0)[:n_unmixed]
+        kept = np.isin(np.arange(n_unmixed), np.argsort(-spreads, kind="stable")[:widest])
+        space, queries = (
+            space._replace(embedding=space.embedding.keeping(kept)),
+            np.delete(queries, np.flatnonzero(~kept), 1),
+        )
+    candidate = Candidate(plan.name, space, "learned" if scale == "auto" else scale, queries)
     if linear is None or features.target is None:
         return candidate
     unit = features.target.deviation
     trend = Embedding.of(linear.terms, linear.mixing * unit)
-    moved = (linear.values[n_rows:, 0] - linear.values[: features.n_anchors, 0]) * unit
-    return candidate._replace(trend=trend, trends=trend.dense(examples.matrix[: features.n_anchors])[:, 0] + moved)
+    own_parts = (linear.values[:n_anchors, 0] - linear.values[n_rows:, 0]) * unit
+    return candidate._replace(trend=trend, trends=trend.dense(anchors)[:, 0] - own_parts)

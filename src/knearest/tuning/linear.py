@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knearest.tables.embedding import Term
+from knearest.tables.embedding import Embedding, Term
 from knearest.tuning.features import Features
 
 PENALTIES = 10.0 ** np.arange(-7, 1.1, 0.5)  # per row
@@ -27,15 +27,16 @@ def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values, rows.T @ vectors / np.sqrt(values) if wide else vectors
 
 
-def ridge(features: Features, scales: tuple[str, ...]) -> Linear:
+def ridge(features: Features, bent: bool) -> Linear:
     """The penalty is the one with the least leave-one-out error, which has a closed form."""
-    terms, basis = features.basis(scales, bounded=True)
+    terms, basis = features.basis(bent)
     n_rows, weights = features.examples.n_rows, features.weights
-    basis -= weights @ basis[:n_rows] / n_rows
+    centre = weights @ basis / n_rows
+    basis -= centre
     outputs = features.outputs - weights @ features.outputs / n_rows
-    variances, axes = principal_axes(basis[:n_rows] * np.sqrt(weights)[:, None])
+    variances, axes = principal_axes(basis * np.sqrt(weights)[:, None])
     scores = basis @ axes
-    moments = scores[:n_rows].T @ (outputs * weights[:, None])
+    moments = scores.T @ (outputs * weights[:, None])
 
     anchors = slice(features.n_anchors)
     shrinkage = 1 / (variances[:, None] + n_rows * PENALTIES)
@@ -46,10 +47,9 @@ def ridge(features: Features, scales: tuple[str, ...]) -> Linear:
         return (outputs[anchors] - scores[anchors] @ (moments * shrinkage[:, [choice]])) * inflations[:, [choice]]
 
     best = min(range(len(PENALTIES)), key=lambda choice: weights[anchors] @ np.square(misses(choice)).sum(axis=1))
-    slopes = moments * shrinkage[:, [best]]
-    values = scores @ slopes
-    values[n_rows:] += outputs[anchors] - misses(best) - values[anchors]
-    return Linear(terms, axes @ slopes, values)
+    mixing = axes @ (moments * shrinkage[:, [best]])
+    values = Embedding.of(terms, mixing).dense(features.examples.matrix) - centre @ mixing
+    return Linear(terms, mixing, np.vstack([values, outputs[anchors] - misses(best)]))
 
 
 def leading_directions(linear: Linear, n_rows: int, most: int) -> Linear:

@@ -1,8 +1,7 @@
 """Decides everything that the user left at "auto"."""
 
 import math
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ from knearest.compiled.threads import run_tasks
 from knearest.tables.space import Space
 from knearest.tables.textbook import SCALES, textbook_embedding
 from knearest.tuning import blend
+from knearest.tuning.blas import one_blas_thread
 from knearest.tuning.examples import Examples
 from knearest.tuning.features import Features
-from knearest.tuning.learned import Candidate, learners
+from knearest.tuning.learned import PLANS, Candidate, learn_view
 from knearest.tuning.recipe import Recipe, View
 from knearest.tuning.settings import SCORINGS, Settings
 from knearest.tuning.votes import Choice, Trial, choose_vote
@@ -21,7 +21,8 @@ from knearest.voting.weightings import WEIGHTINGS
 
 # Tuning looks at a sample, so its time stops growing with the table. Prediction uses every row.
 MOST_ROWS, MOST_VALUES, MOST_ANCHORS = 30_000, 4_000_000, 3000
-MOST_COORDINATES = 100_000_000  # in all views together; a table so large keeps fewer views
+MOST_COORDINATES = 60_000_000  # in all views together; a table so large keeps fewer axes, and then fewer views
+SPARE_AXES = 6  # beyond one a field, which a view may always keep
 FEWEST_POINTS = 8  # with fewer distinct rows there is nothing to learn a metric from
 LEARNED_KS, LEARNED_WEIGHTINGS = (3, 6, 12, 24, 48, 96), ("exponential", "tapered")
 TEXTBOOK_KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 21, 31, 45, 65, 95)
@@ -32,33 +33,25 @@ def tune(everything: Examples, settings: Settings, threads: int) -> Recipe:
     """The recipe for these examples. It is the same for any number of threads."""
     most = max(MOST_ANCHORS, min(MOST_ROWS, MOST_VALUES // len(everything.n_levels)))
     trial, weight_unit = _trial(everything, settings, most)
-    learn = settings.metric == "auto" and len(np.unique(trial.examples.points)) >= FEWEST_POINTS
-    weightings = (
-        (LEARNED_WEIGHTINGS if learn else tuple(WEIGHTINGS)) if settings.weights == "auto" else (settings.weights,)
-    )
-    # Threads serve one view each. BLAS's own would only compete with them, and could change the rounding.
-    with _blas().limit(limits=1, user_api="blas"):
-        if learn:
+    with one_blas_thread():
+        if trial.learns:
             whole = everything._replace(weights=everything.weights / weight_unit)
-            makers = learners(Features(trial.examples, trial.n_anchors, whole), settings.scale)
+            features, each = Features(trial.examples, trial.n_anchors, whole), max(1, threads // len(PLANS))
+            widest = max(MOST_COORDINATES // (everything.n_rows * len(PLANS)), len(everything.n_levels) + SPARE_AXES)
+            makers = [
+                partial(learn_view, features, settings.scale, plan, seed, widest, each)
+                for seed, plan in enumerate(PLANS)
+            ]
         else:
             makers = _textbook_makers(everything, settings)
         tried: list[Any] = [None] * len(makers)
 
         def attempt(place: int) -> None:
             candidate = makers[place]()
-            tried[place] = candidate, _choose(trial, candidate, weightings, max(1, threads // len(makers)))
+            tried[place] = candidate, _choose(trial, candidate, max(1, threads // len(makers)))
 
         run_tasks(attempt, range(len(makers)), threads)
         return _recipe(trial, tried, weight_unit, everything.n_rows)
-
-
-@cache
-def _blas() -> Any:
-    import scipy.optimize  # noqa: F401 (it loads a BLAS of its own)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
 
 
 def _trial(everything: Examples, settings: Settings, most: int) -> tuple[Trial, float]:
@@ -70,21 +63,26 @@ def _trial(everything: Examples, settings: Settings, most: int) -> tuple[Trial, 
     weight_unit = 1.0 if isinstance(settings.n_neighbors, int) else min(typical, 1.0)
     examples = examples._replace(weights=examples.weights / weight_unit)
 
+    learns = settings.metric == "auto" and len(point_masses) >= FEWEST_POINTS
+    weightings = LEARNED_WEIGHTINGS if learns else tuple(WEIGHTINGS)
+    if settings.weights != "auto":
+        weightings = (settings.weights,)
     if (k := settings.pinned_k(everything.weights.sum() / weight_unit)) is not None:
         ks = np.array([k])
     else:
         # Where rows repeat or weigh more than 1, k must grow for as many distinct rows to vote.
-        steps = np.array(LEARNED_KS if settings.metric == "auto" else TEXTBOOK_KS)
+        steps = np.array(LEARNED_KS if learns else TEXTBOOK_KS)
         ks = np.unique(np.minimum(steps * math.ceil(typical / weight_unit), max(1, int(examples.weights.sum() / 2))))
     scoring = settings.scoring
     if scoring == "auto":
         scoring = SCORINGS["classification" if examples.n_classes else "regression"][0]
     own_masses = np.ones(examples.n_rows) if counted else examples.weights
     matches_apart = settings.weights == "auto" and len(point_masses) >= FEWEST_POINTS
-    return Trial(examples, min(examples.n_rows, MOST_ANCHORS), own_masses, ks, scoring, matches_apart), weight_unit
+    n_anchors = min(examples.n_rows, MOST_ANCHORS)
+    return Trial(examples, n_anchors, own_masses, ks, weightings, scoring, learns, matches_apart), weight_unit
 
 
-def _textbook_makers(examples: Examples, settings: Settings) -> list[Callable[[], Candidate]]:
+def _textbook_makers(examples: Examples, settings: Settings) -> list[partial[Candidate]]:
     metric = "manhattan" if settings.metric == "auto" else settings.metric
 
     def make(scale: str) -> Candidate:
@@ -97,13 +95,13 @@ def _textbook_makers(examples: Examples, settings: Settings) -> list[Callable[[]
     return [partial(make, scale) for scale in only or SCALES]
 
 
-def _choose(trial: Trial, candidate: Candidate, weightings: tuple[str, ...], threads: int) -> Choice:
+def _choose(trial: Trial, candidate: Candidate, threads: int) -> Choice:
     matrix = trial.examples.matrix
-    index = candidate.space.index(matrix, threads)
+    index = candidate.space.build_index(matrix, threads)
     queries = index.data[: trial.n_anchors] if candidate.queries is None else candidate.queries
     if candidate.trend is None or candidate.trends is None:
-        return choose_vote(trial, index, queries, (np.zeros(len(matrix)), np.zeros(trial.n_anchors)), weightings)
-    return choose_vote(trial, index, queries, (candidate.trend.dense(matrix)[:, 0], candidate.trends), weightings)
+        return choose_vote(trial, index, queries, (np.zeros(len(matrix)), np.zeros(trial.n_anchors)))
+    return choose_vote(trial, index, queries, (candidate.trend.dense(matrix)[:, 0], candidate.trends))
 
 
 def _recipe(trial: Trial, tried: list[tuple[Candidate, Choice]], weight_unit: float, n_rows: int) -> Recipe:

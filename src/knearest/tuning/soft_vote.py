@@ -1,6 +1,6 @@
 """A vote whose loss has a gradient in the coordinates, as in neighbourhood components analysis.
 
-Each anchor is predicted by its listed neighbours, weighted by mass times exp(-distance).
+Each anchor is predicted by its listed neighbours, weighted by mass times exp(-Manhattan distance).
 """
 
 from typing import Any, NamedTuple
@@ -41,7 +41,6 @@ def _decay(gaps: Any) -> Any:
 def soft_vote_loss(
     coordinates: np.ndarray,
     lists: Lists,
-    euclidean: bool,
     classify: bool,
     softness: float,
     distances: np.ndarray,
@@ -56,13 +55,14 @@ def soft_vote_loss(
     width, listed, loss = coordinates.shape[1], lists.neighbors.shape[1], 0.0
     zeros = splat(F32(0), LANES)
     for i in range(len(lists.neighbors)):
+        if lists.importance[i] == 0:
+            continue
         nearest = F32(np.inf)
         for j in range(listed):
             other, sums = lists.neighbors[i, j] * width, zeros
             for c in range(0, width, LANES):
-                differences = load(coordinates, i * width + c, LANES) - load(coordinates, other + c, LANES)
-                sums = sums + (differences * differences if euclidean else magnitude(differences))
-            distance = distances[j] = np.sqrt(total(sums) + F32(1e-12)) if euclidean else total(sums)
+                sums += magnitude(load(coordinates, i * width + c, LANES) - load(coordinates, other + c, LANES))
+            distance = distances[j] = total(sums)
             if distance < nearest and lists.masses[i, j] > 0:
                 nearest = distance
 
@@ -89,11 +89,10 @@ def soft_vote_loss(
             if -least < pull < least:
                 continue
             other = lists.neighbors[i, j] * width
-            pulls = splat(pull / distances[j] if euclidean else pull, LANES)
+            pulls = splat(pull, LANES)
             for c in range(0, width, LANES):
                 differences = load(coordinates, i * width + c, LANES) - load(coordinates, other + c, LANES)
-                signed = where(differences > F32(0), pulls, where(differences < F32(0), zeros - pulls, zeros))
-                change = differences * pulls if euclidean else signed
+                change = where(differences > F32(0), pulls, where(differences < F32(0), zeros - pulls, zeros))
                 store(gradient, i * width + c, load(gradient, i * width + c, LANES) + change)
                 store(gradient, other + c, load(gradient, other + c, LANES) - change)
     return loss

@@ -1,7 +1,6 @@
 """Chooses how one view votes: k, the weighting, and how much an exact match counts."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +24,9 @@ class Trial(NamedTuple):
     n_anchors: int
     own_masses: np.ndarray  # (rows,): the weight of one copy of each row
     ks: np.ndarray
+    weightings: tuple[str, ...]
     scoring: str
+    learns: bool  # whether the metric is to be learned
     # Whether an anchor's exact matches are left out with it. Then k and the weighting serve new points, whatever the
     # duplicates or weights, and the boost serves the rest.
     matches_apart: bool
@@ -48,11 +49,9 @@ def new_tally(poll: MatchPoll, examples: Examples, values: np.ndarray) -> ClassT
     return ClassTally(poll, examples.targets, examples.n_classes, examples.class_weight, np.arange(examples.n_classes))
 
 
-def choose_vote(
-    trial: Trial, index: Index, queries: Any, offsets: tuple[np.ndarray, np.ndarray], weightings: Sequence[str]
-) -> Choice:
+def choose_vote(trial: Trial, index: Index, queries: Any, offsets: tuple[np.ndarray, np.ndarray]) -> Choice:
     """Score each k and weighting. `queries` are the anchors' coordinates; `offsets` adjust the rows and the anchors."""
-    examples, (row_offsets, anchor_offsets) = trial.examples, offsets
+    examples, weightings, (row_offsets, anchor_offsets) = trial.examples, trial.weightings, offsets
     poll = MatchPoll(index, examples.weights)
     tally = new_tally(poll, examples, examples.targets - row_offsets)
     anchors, batches = _neighborhoods(trial, poll, queries)
@@ -66,7 +65,7 @@ def choose_vote(
             terms[line, places] = row_scores(trial.scoring, outcomes, truths[places], 1 / (examples.n_rows + 2))
     importance = row_importance(trial.scoring, examples.targets[anchors], examples.votes[anchors])
     means = np.einsum("i,wik->wk", importance, terms) / (importance.sum() or 1.0)
-    scores = KScores(trial.ks, tuple(weightings), finish(trial.scoring, means), trial.scoring)
+    scores = KScores(trial.ks, weightings, finish(trial.scoring, means), trial.scoring)
 
     rule = Rule(scores.best_k, scores.best_weights)
     predictions, nearest = np.empty((len(anchors), examples.n_classes or 1)), np.zeros(len(anchors))

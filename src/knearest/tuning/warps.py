@@ -1,19 +1,23 @@
 """A Manhattan distance in which each column has a learned weight, and each number a learned increasing curve."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from knearest.compiled.jit import kernel
 from knearest.tables.embedding import Embedding, Places, Term, curve, gap_mark
 from knearest.tables.textbook import hamming
-from knearest.tuning.descent import Backward, Forward
 from knearest.tuning.features import Features
 from knearest.tuning.linear import Linear
 from knearest.tuning.soft_vote import padded
 
-PIECES = 8
+PIECES = 16
 COLUMN_DEVIATION = 0.58  # of the prior on the log of a column's weight
 PIECE_DEVIATION = 0.58  # of the prior on the log of one piece's slope, or one level's weight
-SMOOTHNESS = 1.5  # in pieces: the prior ties the slopes of pieces that are this near
+SMOOTHNESS = 1.0  # in pieces: the prior ties the slopes of pieces that are this near
+
+Forward = Callable[[np.ndarray], np.ndarray]
+Backward = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @kernel
@@ -42,9 +46,8 @@ class Warps:
 
     A size is the rise of one piece of a curve, or the weight of a level or an axis. Its log is the sum of the scale,
     its column's parameter and its own, so the prior holds a column's curve near its first shape.
+    The first parameter is the scale's.
     """
-
-    euclidean = False
 
     def __init__(self, features: Features, scale: str, guide: Linear | None) -> None:
         self.features, self.guide = features, guide
@@ -57,7 +60,10 @@ class Warps:
         self._template = Embedding.of(self.terms)
         self._places = self._template.locate(features.examples.matrix)
 
-        fitted = [(means.values, 0.5) for means in features.level_means.values()]
+        fitted = [
+            (np.vstack([means.values, means.left_out[: features.n_anchors]]), 0.5)
+            for means in features.level_means.values()
+        ]
         if guide is not None and guide.values.shape[1]:
             fitted.append((guide.values, max(1.0, np.sqrt(len(features.examples.n_levels) / guide.values.shape[1]))))
         for values, weight in fitted:
@@ -67,6 +73,7 @@ class Warps:
         self._assemble()
 
     def on(self, sites: np.ndarray) -> tuple[Forward, Backward]:
+        """For some sites: parameters to padded float32 coordinates, and a gradient in those back again."""
         rows, fitted = self.features.row_of_site[sites], self._fitted[sites]
         places = Places(self._places.entries[rows], self._places.fractions[rows])
         axes, n_axes = self._template.terms.axes, self._template.n_axes
@@ -117,7 +124,7 @@ class Warps:
             self._add_whole(self.features.standard(field, "standard" if scale == "auto" else scale))
         else:
             chosen = distribution.knots(PIECES)
-            knots, ranks = distribution.values[chosen], distribution._replace(values=distribution.ranks)
+            knots, ranks = distribution.values[chosen], distribution.ranked
             # Start halfway between standard and rank scaling, which tames long tails but keeps real gaps.
             rises = np.sqrt(np.diff(knots) / distribution.deviation * np.diff(ranks.values[chosen]) / ranks.deviation)
             rises *= 0.5 if len(knots) == 2 else 1.0
