@@ -41,7 +41,8 @@ def evaluate(
         raise typer.BadParameter("It scores on another file, so it takes no --group or --folds.", param_hint="--test")
     if test and test.resolve() == Path(table).resolve():
         raise typer.BadParameter("It must hold other rows than TABLE. Leave it out to use folds.", param_hint="--test")
-    from knearest.cli.results import say_scores, tell_left_out
+    from knearest.cli.remarks import tell_left_out
+    from knearest.cli.scores import say_scores
     from knearest.cli.training import prepare
     from knearest.report.evaluation import by_folds, on_test_file
 

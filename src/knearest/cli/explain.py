@@ -28,7 +28,7 @@ def explain(
       knearest explain houses.knn listings.xlsx --row 12 --json
     """
     from knearest.cli.explanation import explanation_as_json, say_explanation
-    from knearest.cli.results import Warnings
+    from knearest.cli.remarks import Warnings
     from knearest.files.read import stream_table
     from knearest.files.training import template_of
     from knearest.model.file import load_model

@@ -33,7 +33,7 @@ def fit(
     """
     if str(output) == "-" or output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise typer.BadParameter("A model needs a file of its own, such as model.knn.", param_hint="-o")
-    from knearest.cli.results import headline
+    from knearest.cli.scores import headline
     from knearest.cli.training import prepare
     from knearest.files.write import check_output
     from knearest.report.evaluation import fit_model, held_out_scores

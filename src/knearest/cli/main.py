@@ -1,5 +1,7 @@
 """The entry point: gathers the commands, and turns a user's mistake into a message and an exit code."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -58,6 +60,10 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Runs a command and exits: with 0, with 1 for a mistake in the input, or with 2 for one in the arguments."""
+    if arguments is None:
+        # Imports make a million objects that are never garbage. Searching them costs a fifth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

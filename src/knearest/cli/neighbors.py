@@ -46,7 +46,7 @@ def neighbors(
     import numpy as np
     import polars as pl
 
-    from knearest.cli.results import Warnings, tell_left_out
+    from knearest.cli.remarks import Warnings, tell_left_out
     from knearest.files.columns import Template
     from knearest.files.names import find_names, match_names
     from knearest.files.read import read_table, stream_table

@@ -46,7 +46,7 @@ def predict(
         raise typer.BadParameter("It is a share between 0 and 1: write 90% as 0.9.", param_hint="--coverage")
     import polars as pl
 
-    from knearest.cli.results import Warnings
+    from knearest.cli.remarks import Warnings
     from knearest.files.names import find_names
     from knearest.files.read import stream_table
     from knearest.files.training import template_of
