@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format benchmark
+.PHONY: demo test test-scikit-learn lint format benchmark
 
 demo: .venv/package.installed
 	$(BIN)/knearest evaluate examples/penguins.csv --target species
 
 test: .venv/dev.installed
 	$(BIN)/pytest $(ARGS)
+
+# scikit-learn's own tests of its neighbour estimators, with ours swapped in.
+test-scikit-learn: .venv/dev.installed
+	$(BIN)/python tests/scikit_learn_suite.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -78,4 +78,7 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
 def run_spans(work: Callable[[int, int], object], count: int, size: int, threads: int) -> None:
     """Call `work(start, stop)` on consecutive spans of at most `size` that cover `range(count)`."""
     size = max(1, size)
+    if 0 < count <= size:
+        work(0, count)
+        return
     run_tasks(lambda start: work(start, min(start + size, count)), range(0, count, size), threads)

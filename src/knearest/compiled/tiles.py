@@ -162,7 +162,7 @@ FLOAT_PRODUCT = Recipe(FLOATS, _add_float_products, chunk=64)
 PRESENT_SQUARES = Recipe(FLOATS, _add_present_squares)
 
 
-def _emit_chunk(recipe: Recipe, builder: Any, rows: Any, queries: Any, groups: Any) -> list[Any]:
+def _emit_chunk(recipe: Recipe, builder: Any, rows: Any, queries: Any, groups: Any, used: int) -> list[Any]:
     """Run one chunk for the row registers that start at `rows`. Returns float32 results, by query, then register."""
     word, rows_a_register = ir.IntType(8 * recipe.group), BYTES.count // recipe.group
 
@@ -174,7 +174,7 @@ def _emit_chunk(recipe: Recipe, builder: Any, rows: Any, queries: Any, groups: A
         return [read(rows, group, TILE_ROWS, v * BYTES.count, kind) for v in range(TARGET.tile_vectors)]
 
     starts = row_registers(I64(0), recipe.sums) if recipe.lead else [recipe.sums(None)] * TARGET.tile_vectors
-    sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in range(TILE_QUERIES)]
+    sums = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in range(used)]
     builder.assume(builder.icmp_signed(">", groups, I64(recipe.lead)))
     with cgutils.for_range(builder, groups, start=I64(recipe.lead)) as loop:
         registers = row_registers(loop.index, BYTES)
@@ -188,7 +188,9 @@ def _emit_chunk(recipe: Recipe, builder: Any, rows: Any, queries: Any, groups: A
     return [result if result.type == floats else builder.sitofp(result, floats) for result in results]
 
 
-def _emit_pass(recipe: Recipe, builder: Any, rows: Any, queries: Any, line_bytes: Any, spare: Any) -> list[Any]:
+def _emit_pass(
+    recipe: Recipe, builder: Any, rows: Any, queries: Any, line_bytes: Any, spare: Any, used: int
+) -> list[Any]:
     """As `_emit_chunk`, summed over all chunks. Earlier chunks wait in `spare`, which leaves the registers free."""
     position, again = cgutils.alloca_once_value(builder, I64(0)), builder.append_basic_block("chunk")
     builder.branch(again)
@@ -201,7 +203,7 @@ def _emit_pass(recipe: Recipe, builder: Any, rows: Any, queries: Any, line_bytes
         builder.gep(tile, [builder.mul(start, I64(lines))])
         for tile, lines in ((rows, TILE_ROWS), (queries, TILE_QUERIES))
     ]
-    results = _emit_chunk(recipe, builder, tiles[0], tiles[1], builder.udiv(size, I64(recipe.group)))
+    results = _emit_chunk(recipe, builder, tiles[0], tiles[1], builder.udiv(size, I64(recipe.group)), used)
     totals = [cgutils.alloca_once_value(builder, result) for result in results]
     earlier = [
         builder.gep(builder.bitcast(spare, result.type.as_pointer()), [I64(at)]) for at, result in enumerate(results)
@@ -217,19 +219,19 @@ def _emit_pass(recipe: Recipe, builder: Any, rows: Any, queries: Any, line_bytes
     return [builder.load(total) for total in totals]
 
 
-def tile_operation(recipe: Recipe) -> Any:
+def tile_operation(recipe: Recipe, used: int = TILE_QUERIES) -> Any:
     """The operation `tile(rows, queries, line_bytes, spare)`, on pointers to two tiles and a float32 for each pair.
 
-    It returns a tuple with a float32 vector for each query, which has a lane for each row.
+    It returns a tuple with a float32 vector for each of the first `used` queries, with a lane for each row.
     """
     vectors = TARGET.tile_vectors
     rows_a_pass = BYTES.count // recipe.group * vectors
 
     def emit(context: Any, builder: Any, rows: Any, queries: Any, line_bytes: Any, spare: Any) -> Any:
         starts = [builder.gep(rows, [I64(first * recipe.group)]) for first in range(0, TILE_ROWS, rows_a_pass)]
-        passes = [_emit_pass(recipe, builder, start, queries, line_bytes, spare) for start in starts]
+        passes = [_emit_pass(recipe, builder, start, queries, line_bytes, spare, used) for start in starts]
         lines = []
-        for query in range(TILE_QUERIES):
+        for query in range(used):
             parts = [part for results in passes for part in results[query * vectors : (query + 1) * vectors]]
             while len(parts) > 1:
                 pairs = zip(parts[::2], parts[1::2], strict=True)
@@ -238,7 +240,7 @@ def tile_operation(recipe: Recipe) -> Any:
         return cgutils.pack_array(builder, lines)
 
     def tile(*_: Any) -> Any:
-        return types.UniTuple(Vector(types.float32, TILE_ROWS), TILE_QUERIES), emit
+        return types.UniTuple(Vector(types.float32, TILE_ROWS), used), emit
 
     return operation(tile)
 

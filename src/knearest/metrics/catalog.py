@@ -70,6 +70,13 @@ def _mahalanobis(rows: np.ndarray, V: Any = None, VI: Any = None) -> Metric:
     return Metric(distances.mahalanobis, geometry.quadratic_form(rows, matrix), np.r_[2.0, matrix.ravel()])
 
 
+def _gower(rows: np.ndarray, ranges: Any) -> Metric:
+    """The mean gap, each as a share of its column's range. A column with no range adds nothing."""
+    spans = _vector("ranges", ranges, rows) if np.any(ranges) else np.full(rows.shape[1], np.inf)
+    weights = np.divide(1 / rows.shape[1], spans, out=np.zeros_like(spans), where=spans > 0)
+    return Metric(distances.minkowski, geometry.p_norm(rows, 1, weights), np.r_[1.0, weights])
+
+
 def _haversine(rows: np.ndarray) -> Metric:
     if rows.shape[1] != 2:
         raise ValueError(
@@ -103,6 +110,7 @@ CATALOG: dict[str, Callable[..., Metric]] = {
     "sqeuclidean": lambda rows: Metric(distances.squared_euclidean, Geometry(Space.L2, root=True)),
     "seuclidean": _standardized,
     "mahalanobis": _mahalanobis,
+    "gower": _gower,
     "cosine": lambda rows: Metric(angles.cosine, geometry.directions(rows, centred=False)),
     "correlation": lambda rows: Metric(angles.correlation, geometry.directions(rows, centred=True)),
     "haversine": _haversine,
@@ -128,6 +136,13 @@ def canonical_name(metric: Any) -> str:
         hint = f"Did you mean {close[0]!r}? " if close else ""
         raise ValueError(f"Unknown metric {metric!r}. {hint}Use a function of two rows, or one of: {', '.join(NAMES)}.")
     return ALIASES.get(metric, metric)
+
+
+def with_learned(name: str, rows: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """The parameters, with any that the metric takes from the first rows it sees. Later rows do not change them."""
+    if name == "gower" and "ranges" not in parameters and isinstance(rows, np.ndarray):
+        return parameters | {"ranges": rows.max(axis=0).astype(np.float64) - rows.min(axis=0)}
+    return parameters
 
 
 def fit_metric(name: str, rows: np.ndarray, parameters: dict[str, Any]) -> Metric:

@@ -116,8 +116,9 @@ def directions(rows: np.ndarray, centred: bool) -> Geometry:
     A row with no direction sits at the origin: within the promise, but nearer than it deserves.
     """
     dtype = np.float64 if rows.dtype == np.float64 else np.float32
-    suspects = rows[rows[:, 0] == (rows[:, -1] if centred else 0)]
-    faithful = bool((suspects != (suspects[:, :1] if centred else 0)).any(axis=1).all())
+    blocks = np.array_split(rows, 1 + rows.size // 2**22)
+    suspects = (block[block[:, 0] == (block[:, -1] if centred else 0)] for block in blocks)
+    faithful = all((some != (some[:, :1] if centred else 0)).any(axis=1).all() for some in suspects)
     error = 2 * float(np.finfo(dtype).eps) + rows.shape[1] * EPSILON
     return Geometry(Space.L2, np.sqrt(2), True, faithful, partial(_unit_vectors, centred, dtype), error)
 

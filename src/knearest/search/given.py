@@ -95,20 +95,13 @@ class Called(Given):
 
     def lines_of(self, queries: Any, first: int) -> np.ndarray:
         function = partial(self.function, **self.parameters) if self.parameters else self.function
-        rows = _each_row(self.data)
-        lines = np.array(
-            [[function(query, row) for row in rows] for query in _each_row(_copied(queries, "Q", first))], np.float64
-        )
+        rows = list(self.data)
+        lines = np.array([[function(query, row) for row in rows] for query in _copied(queries, "Q", first)], np.float64)
         _check_distances(lines)
         return lines.reshape(queries.shape[0], len(rows))
 
     def extended(self, more: Any, threads: int) -> Store:
         return Called(stacked(self.data, _copied(more, "X", 0)), self.function, self.parameters)
-
-
-def _each_row(matrix: Any) -> list[Any]:
-    """Sparse rows stay two-dimensional, as in scikit-learn."""
-    return [matrix[row : row + 1] for row in range(matrix.shape[0])] if is_sparse(matrix) else list(matrix)
 
 
 def _copied(matrix: Any, name: str, first: int) -> Any:

@@ -2,21 +2,25 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from knearest.compiled.threads import thread_count
-from knearest.metrics.catalog import canonical_name
+from knearest.metrics.catalog import canonical_name, with_learned
 from knearest.search import neighborhoods
 from knearest.search.dense import Dense
+from knearest.search.file import read_index, write_index
 from knearest.search.given import given_store
 from knearest.search.inputs import as_matrix, check_k, check_radii, is_sparse
 from knearest.search.neighborhoods import Mass, Neighborhoods, as_neighborhoods
+from knearest.search.planner import gpu_package
 from knearest.search.results import RaggedRows, nearest_rows
 from knearest.search.sparse import Sparse
-from knearest.search.store import Store
+from knearest.search.store import Options, Store
+from knearest.storage.container import Contents, FilePath, checking
 
 Consume = Callable[[Neighborhoods], object]
 
@@ -25,7 +29,8 @@ class Index:
     """Exact search among the rows of `X`.
 
     Distances are computed in float64 from the values given, and neighbours come in order of (distance, row).
-    The index keeps its own copy of the rows. Any number of threads may search it at once.
+    The index keeps its own copy of the rows, unless they are a read-only `np.memmap`.
+    Any number of threads may search it at once.
 
     Args:
         X: (rows, columns) numbers: an array, a data frame or a SciPy sparse matrix.
@@ -33,11 +38,14 @@ class Index:
         p: the power of the "minkowski" metric, 2 by default.
         metric_params: the metric's other parameters, such as `w`, `V` or `VI`.
         n_jobs: the number of threads. None uses every core that the process may use, up to OMP_NUM_THREADS.
+        device: "cpu", or "cuda" to screen on a GPU (Euclidean and cosine only). The answers are the same.
 
     >>> index = Index([[0, 0], [3, 4], [6, 8]])
     >>> index.search([[3, 3]], k=2)[1]
     array([[1, 0]])
     """
+
+    _open: Callable[[], Store]
 
     def __init__(
         self,
@@ -47,15 +55,57 @@ class Index:
         p: float | None = None,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         parameters = copy.deepcopy(metric_params) if metric_params else {}
         if p is not None:
             parameters.setdefault("p", p)
         if metric == "pyfunc" and "func" in parameters:
             metric = parameters.pop("func")
-        self.metric = metric if callable(metric) else canonical_name(metric)
-        self.metric_params, self.n_jobs = parameters, n_jobs
-        self._store = _new_store(as_matrix(X, "X"), self.metric, parameters, thread_count(n_jobs))
+        matrix = as_matrix(X, "X")
+        if not callable(metric):
+            metric = canonical_name(metric)
+            parameters = with_learned(metric, matrix, parameters)
+        self.n_jobs, self._options = n_jobs, Options(metric, parameters, device)
+        # Nothing can change a read-only map through the caller's array, so it is as safe as a copy.
+        mapped = isinstance(X, np.memmap) and X.mode == "r"
+        self._store = _new_store(matrix, self._options, thread_count(n_jobs), copy=not mapped)
+
+    @classmethod
+    def from_contents(cls, contents: Contents) -> "Index":
+        """The index in a file, for `knearest.load`. A mapped file is read, and checked, only at first use."""
+        index, (matrix, options) = cls.__new__(cls), read_index(contents)
+
+        def open_store() -> Store:
+            contents.verify()
+            with checking(contents.path):
+                return _new_store(as_matrix(matrix, "X"), options, thread_count(index.n_jobs), copy=False)
+
+        index.n_jobs, index._options = None, options
+        if contents.verified:
+            index._store = open_store()
+        else:
+            index._open = open_store
+        return index
+
+    @cached_property
+    def _store(self) -> Store:
+        return self._open()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"n_jobs": self.n_jobs, "_options": self._options, "_store": self._store}
+
+    def save(self, path: FilePath) -> None:
+        """Write the rows and the metric to one file, which `knearest.load` opens."""
+        write_index(path, self._store.data, self._options)
+
+    @property
+    def metric(self) -> str | Callable[..., float]:
+        return self._options.metric
+
+    @property
+    def metric_params(self) -> dict[str, Any]:
+        return copy.deepcopy(self._options.parameters)
 
     def __len__(self) -> int:
         return self._store.data.shape[0]
@@ -143,12 +193,14 @@ class Index:
         neighborhoods.visit_within(store, queries, radii, thread_count(self.n_jobs), _delivery(store, consume))
 
 
-def _new_store(matrix: Any, metric: str | Callable[..., float], parameters: dict[str, Any], threads: int) -> Store:
-    if callable(metric) or metric == "precomputed":
-        return given_store(matrix, metric, parameters)
+def _new_store(matrix: Any, options: Options, threads: int, copy: bool) -> Store:
+    if options.device != "cpu":
+        gpu_package().check_request(options.device, options.metric, options.parameters, is_sparse(matrix))
+    if callable(options.metric) or options.metric == "precomputed":
+        return given_store(matrix, options.metric, options.parameters)
     if is_sparse(matrix):
-        return Sparse.from_matrix(matrix, metric, parameters, threads)
-    return Dense.from_matrix(matrix, metric, parameters, threads)
+        return Sparse.from_matrix(matrix, options, threads)
+    return Dense.from_matrix(matrix, options, threads, copy)
 
 
 def _queries(store: Store, Q: ArrayLike | None) -> Any:

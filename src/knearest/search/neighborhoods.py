@@ -100,7 +100,7 @@ def visit_nearest(
 
     def search(batch: Batch, depth: int) -> None:
         found = store.collect(batch, depth, depth + SPARE, np.inf)
-        if mass.of_row is None and not found.dropped.any():  # each point then weighs at least 1
+        if mass.of_row is None and not np.count_nonzero(found.dropped):  # each point then weighs at least 1
             return deliver(batch.numbers, found)
         seen = found.counts + found.dropped
         settled = (seen < depth) | (seen >= store.points) | (mass.of_row is None)

@@ -1,5 +1,7 @@
 """The one place that chooses an engine. Costs here are rough counts of processor cycles."""
 
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -62,19 +64,29 @@ def choose_engine(points: Points) -> tuple[Engine, float]:
     return Scan(points, block_rows), share
 
 
+def gpu_package() -> Any:
+    """The GPU engine is an optional layer above this one, loaded only when a device is asked for."""
+    return import_module("knearest.gpu")
+
+
 class Plan:
     """The engine for the given `rows` of `data` (or all), and what its queries have earned since."""
 
-    def __init__(self, data: np.ndarray, rows: np.ndarray | None, geometry: Geometry | None, threads: int) -> None:
+    def __init__(
+        self, data: np.ndarray, rows: np.ndarray | None, geometry: Geometry | None, device: str, threads: int
+    ) -> None:
         self.data, self.rows, self.share, self.tail_work = data, rows, 1.0, 0
         self.rotation: Rotation | None = None
         self.rotated: tuple[int, Engine] | None = None  # the number of axes, and an engine on them
-        try:
-            if geometry is None:
-                raise OutOfRangeError
-            self.engine, self.share = choose_engine(Points(data, rows, geometry, threads))
-        except OutOfRangeError:
-            self.engine = Plain(np.arange(len(data), dtype=np.int32) if rows is None else rows, data.shape[1])
+        self.engine: Engine
+        if geometry is not None:
+            if device != "cpu":
+                self.engine = gpu_package().make_engine(Points(data, rows, geometry, threads, keep=False), device)
+                return
+            with suppress(OutOfRangeError):
+                self.engine, self.share = choose_engine(Points(data, rows, geometry, threads))
+                return
+        self.engine = Plain(np.arange(len(data)) if rows is None else rows, data.shape[1])
 
     def is_outgrown(self, work: int) -> bool:
         """Count `work` spent on rows added since. Whether the total would have paid for a new plan."""

@@ -18,6 +18,7 @@ from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector, begin, candidate, candidates_of, finish, is_due, settle, state_of
 from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, check_range, padded
+from knearest.search.ordering import LOW_HALF, arrange, spare_for
 from knearest.search.partition import Cells, box_cost, fetch_row, fit_box, for_cells, partition
 from knearest.search.screens import counts, norms
 from knearest.search.screens.screen import LANES, QUERY_TERMS, ROW_TERMS, Frame, Screen
@@ -173,10 +174,43 @@ def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, rows: An
         _set_threshold(visitors, visitor, state.bound)
 
 
+@step
+def _row_terms(blocks: Blocks, tile: int) -> tuple[Any, Any]:
+    start = tile * ROW_TERMS * TILE_ROWS
+    return load(blocks.terms, start, TILE_ROWS), load(blocks.terms, start + TILE_ROWS, TILE_ROWS)
+
+
+@step
+def _plan_route(blocks: Blocks, points: np.ndarray, homes: np.ndarray, route: np.ndarray) -> int:
+    """List the blocks to visit for a sorted batch, and return their number.
+
+    The queries' own blocks come first, as ~node, so that their bounds are tight for the rest, which come nearest first.
+    """
+    nodes, width, own, count = len(blocks.units), blocks.boxes.shape[2], 0, 0
+    for query in range(len(homes)):
+        if query == 0 or homes[query] != homes[query - 1]:
+            route[own] = ~homes[query]
+            own += 1
+    tags, middle = pointer(route, own), pointer(points, len(homes) // 2 * width)
+    for node in range(nodes):
+        if blocks.cells.starts[node] < blocks.cells.starts[node + 1]:
+            centre = pointer(blocks.boxes, (3 * node + 2) * width)
+            tags[count] = candidate(box_cost(blocks.space, middle, centre, centre, width, splat(0.0, LANES)), node)
+            count += 1
+    arrange(tags, count, 0, count, pointer(tags, nodes))
+    for at in range(count):
+        tags[at] &= LOW_HALF
+    return own + count
+
+
 @cache
 def _searcher(screen: Screen) -> Compiled:
     encode_query, lower_bounds = screen.encode_query, screen.lower_bounds
-    group, run_tile = screen.recipe.group, tile_operation(screen.recipe)
+    group, run_tile, run_tile_for_one = (
+        screen.recipe.group,
+        tile_operation(screen.recipe),
+        tile_operation(screen.recipe, 1),
+    )
 
     def admit(blocks: Blocks, frame: Frame, point: Any, bound: float, visitors: Visitors, visitor: int) -> bool:
         """Encode a query as a visitor of a block, unless the block's box rules it out."""
@@ -194,12 +228,10 @@ def _searcher(screen: Screen) -> Compiled:
         _set_threshold(visitors, visitor, bound)
         return True
 
-    def bound(
-        member: int, results: Any, frame: Frame, first: Any, second: Any, terms: Any, lower: Any, passed: Any
-    ) -> None:
+    def bound(member: int, results: Any, frame: Frame, row_terms: Any, terms: Any, lower: Any, passed: Any) -> None:
         """Bound a tile's rows for one visitor, and note whether any passes. No branch depends on the data."""
         own = pointer(terms, member * QUERY_TERMS)
-        bounds = lower_bounds(frame, results, first, second, own)
+        bounds = lower_bounds(frame, results, row_terms[0], row_terms[1], own)
         passed[member] = any_within(bounds, own[THRESHOLD])
         store(lower, member * TILE_ROWS, bounds)
 
@@ -207,12 +239,22 @@ def _searcher(screen: Screen) -> Compiled:
 
     def sift(blocks: Blocks, frame: Frame, tile: int, visitors: Visitors, present: int) -> None:
         line_bytes, codes = blocks.line_bytes, pointer(blocks.codes, tile * TILE_ROWS * blocks.line_bytes)
-        row_terms = pointer(blocks.terms, tile * ROW_TERMS * TILE_ROWS)
         for leader in range(0, present, TILE_QUERIES):
             lower, terms = pointer(visitors.lower, leader * TILE_ROWS), pointer(visitors.terms, leader * QUERY_TERMS)
-            results = run_tile(codes, pointer(visitors.codes, leader * line_bytes), line_bytes, lower)
-            first, second = load(row_terms, 0, TILE_ROWS), load(row_terms, TILE_ROWS, TILE_ROWS)
-            bound_each(results, frame, first, second, terms, lower, pointer(visitors.passed, leader))
+            lines, passed = pointer(visitors.codes, leader * line_bytes), pointer(visitors.passed, leader)
+            if leader + 1 < present:
+                bound_each(
+                    run_tile(codes, lines, line_bytes, lower), frame, _row_terms(blocks, tile), terms, lower, passed
+                )
+            else:
+                bound_each(
+                    run_tile_for_one(codes, lines, line_bytes, lower),
+                    frame,
+                    _row_terms(blocks, tile),
+                    terms,
+                    lower,
+                    passed,
+                )
 
     admitted, sift_tile = step(specialized(admit, screen.name)), step(specialized(sift, screen.name))
 
@@ -226,8 +268,8 @@ def _searcher(screen: Screen) -> Compiled:
     ) -> None:
         for query in range(len(homes)):
             begin(collector, query)
-        for stop in route:
-            # A query's own block comes first, marked by a negative stop, so that its bound is tight for the rest.
+        for at in range(_plan_route(blocks, points, homes, route)):
+            stop = route[at]
             node = ~stop if stop < 0 else stop
             frame, present = _frame(blocks, node, pointer(visitors.local, 0)), 0
             for query in range(len(homes)):
@@ -239,7 +281,8 @@ def _searcher(screen: Screen) -> Compiled:
                 sift_tile(blocks, frame, blocks.first_tiles[node] + first // TILE_ROWS, visitors, present)
                 rows, real = pointer(blocks.cells.members, start + first), first_bits(count - first)
                 for leader in range(0, present, PARTY):
-                    passed = bits(load(visitors.passed, leader, PARTY) != 0) & first_bits(present - leader)
+                    passed = bits(load(visitors.passed, leader, PARTY) != 0) if present > 1 else visitors.passed[0] != 0
+                    passed &= first_bits(present - leader)
                     while passed:
                         _offer_hits(collector, visitors, leader + lowest_bit(passed), rows, real)
                         passed &= passed - 1
@@ -262,7 +305,7 @@ class Scan(Engine):
             first_tiles[-1],
             self.screen.recipe.line_bytes(self.screen.payload(columns)),
         )
-        self.width, self.filled = padded(columns, LANES), np.flatnonzero(sizes)
+        self.width = padded(columns, LANES)
         self.count, self.work_a_query = points.count, points.count * (line_bytes + 24)
         self.best_batch = min(max(2**18 // line_bytes, 96), 384) // TILE_QUERIES * TILE_QUERIES
         self.blocks = Blocks(
@@ -285,7 +328,7 @@ class Scan(Engine):
 
         for_cells(points, cells, encode_cells)
         check_range(self.blocks.boxes)
-        self.centres = self.blocks.boxes[self.filled, 2]
+        self.search = _searcher(self.screen)
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         room = len(points) + TILE_QUERIES
@@ -295,11 +338,9 @@ class Scan(Engine):
             np.zeros(room + PARTY, np.int32),
             np.zeros((room, QUERY_TERMS), np.float32),
             np.empty((room, 2)),
-            aligned_zeros(room * TILE_ROWS, np.float32),
+            aligned_zeros(room * TILE_ROWS, np.float32) if room > PARTY else np.zeros(room * TILE_ROWS, np.float32),
             np.empty(self.width, np.float32),
             np.empty(self.blocks.line_bytes + SPARE_BYTES, np.uint8),
         )
-        with np.errstate(all="ignore"):
-            gaps = self.centres - points.mean(axis=0)
-            route = np.r_[~np.unique(homes), self.filled[np.argsort(np.einsum("ij,ij->i", gaps, gaps))]]
-        _searcher(self.screen)(self.blocks, collector, points, homes, route, visitors)
+        route = spare_for(len(self.blocks.units))
+        self.search(self.blocks, collector, points, homes, route, visitors)

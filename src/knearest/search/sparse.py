@@ -17,7 +17,7 @@ from knearest.search import planner
 from knearest.search.collector import Ruler
 from knearest.search.engine import Engine
 from knearest.search.inputs import FLOAT64, canonical_csr, check_row_count, stacked
-from knearest.search.store import Batch, Found, Store, run_batches
+from knearest.search.store import Batch, Found, Options, Store, run_batches
 from knearest.search.twins import Twins, find_twins
 
 # The 64-bit words of the line that stands for a query. All but LENGTH are addresses.
@@ -52,11 +52,11 @@ def _checked(matrix: Any, metric: str, name: str, first_row: int) -> Any:
 
 
 class Sparse(Store):
-    def __init__(self, data: Any, name: str, parameters: dict[str, Any], twins: Twins | None) -> None:
+    def __init__(self, data: Any, options: Options, twins: Twins | None) -> None:
         """Takes over checked rows. The engine is built by `build`, or else by the first search."""
         check_row_count(max(data.shape))
-        self.data, self.name, self.parameters, self.twins = data, name, parameters, twins
-        self.metric = fit_metric(name, np.broadcast_to(1.0, (1, data.shape[1])), parameters)
+        self.data, self.options, self.name, self.twins = data, options, options.metric, twins
+        self.metric = fit_metric(self.name, np.broadcast_to(1.0, (1, data.shape[1])), options.parameters)
         self.may_be_infinite = self.metric.may_be_infinite
         self.offsets, self.columns = data.indptr.astype(np.int64), data.indices.astype(np.int32, copy=False)
         self.longest = int(np.diff(self.offsets).max())
@@ -64,19 +64,20 @@ class Sparse(Store):
         data.data.setflags(write=False)
 
     @classmethod
-    def from_matrix(cls, matrix: Any, name: str, parameters: dict[str, Any], threads: int) -> "Sparse":
+    def from_matrix(cls, matrix: Any, options: Options, threads: int) -> "Sparse":
+        name, parameters, _ = options
         if name not in IGNORE_ZEROS or parameters.get("w") is not None:
             raise ValueError(
                 f"Metric {name!r} not valid for sparse input{' with weights' * (name in IGNORE_ZEROS)}. "
                 f"Pass a dense array, or use one of: {', '.join(sorted(IGNORE_ZEROS))}."
             )
         data = _checked(matrix, name, "X", 0)
-        store = cls(data, name, parameters, find_twins(data, threads))
+        store = cls(data, options, find_twins(data, threads))
         store.build()
         return store
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Sparse, (self.data, self.name, self.parameters, self.twins)
+        return Sparse, (self.data, self.options, self.twins)
 
     def build(self) -> Engine:
         rows = np.arange(self.points, dtype=np.int32) if self.twins is None else self.twins.first_rows()
@@ -85,7 +86,7 @@ class Sparse(Store):
 
     def extended(self, more: Any, threads: int) -> "Sparse":
         data = stacked(self.data, _checked(more, self.name, "X", 0))
-        return Sparse(data, self.name, self.parameters, find_twins(data, threads))
+        return Sparse(data, self.options, find_twins(data, threads))
 
     def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
         engines = (self.engine or self.build(),)

@@ -16,6 +16,14 @@ BATCH_BYTES, ALL_BATCHES_BYTES = 2**23, 2**26  # collectors' memory, on one thre
 MOST_WORK, LEAST_WORK = 2 * 10**10, 10**7
 
 
+class Options(NamedTuple):
+    """What the user chose."""
+
+    metric: Any  # a canonical name, or a function
+    parameters: dict[str, Any]
+    device: str
+
+
 class Batch(NamedTuple):
     """Some queries, ready for the engines. Every array has a line for each query."""
 
@@ -71,7 +79,7 @@ class Store(ABC):
         for engine in batch.engines:
             engine.collect(collector, batch.points, batch.homes)
         found = Found(states["found"].copy(), states["dropped"], limits, collector.distances, collector.rows)
-        if not self.may_be_infinite and limits.max() == np.inf:
+        if not self.may_be_infinite and np.count_nonzero(limits == np.inf):
             last = found.distances[np.arange(len(lines)), found.counts - 1]
             if (overflowed := np.flatnonzero((found.counts > 0) & (last == np.inf))).size:
                 raise ValueError(

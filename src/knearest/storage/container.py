@@ -27,6 +27,8 @@ from safetensors.numpy import save_file
 
 FORMAT = "knearest"
 NEWEST = {"model": 1, "index": 1}  # the version of each kind that this release writes; it reads all up to these
+MAPPED_BYTES = 2**26  # a larger file is mapped, not read
+DTYPES = {"BOOL": "?"} | {f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iuf" for size in (1, 2, 4, 8)}
 
 FilePath = str | os.PathLike[str]
 
@@ -42,6 +44,16 @@ class Contents(NamedTuple):
     version: int
     metadata: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    path: FilePath = ""
+    unchecked_header: dict[str, str] | None = None  # only while the checksum of a mapped index is still to be checked
+
+    @property
+    def verified(self) -> bool:
+        return self.unchecked_header is None
+
+    def verify(self) -> None:
+        if (header := self.unchecked_header) is not None and header.get("sha256") != _digest(header, self.arrays):
+            raise damaged(self.path, "its checksum does not match")
 
     def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
         """The array `name`, which must have this dtype and shape. None stands for any length."""
@@ -87,19 +99,36 @@ def read(path: FilePath) -> Contents:
     """The contents of a file that `write` made, or a `ModelFileError` that says why not."""
     with Path(path).open("rb") as raw:  # raises the usual errors for a missing file or a folder
         opens_like_safetensors = raw.read(10)[8:] == b'{"'
+        large = raw.seek(0, os.SEEK_END) > MAPPED_BYTES
     try:
         with safe_open(path, "np") as file:
             header = file.metadata() or {}
             _check_header(path, header)
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dict)
-    except (SafetensorError, TypeError, AttributeError) as error:  # the last two: a dtype that NumPy lacks
+            arrays = _mapped(path) if large else {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (SafetensorError, TypeError, AttributeError, KeyError) as error:  # the last three: a dtype that NumPy lacks
         raise (damaged(path, str(error)) if opens_like_safetensors else _foreign(path)) from None
-    if header.get("sha256") != _digest(header, arrays):
-        raise damaged(path, "its checksum does not match")
     try:
-        return Contents(header["kind"], int(header["version"]), json.loads(header["metadata"]), arrays)
+        contents = Contents(
+            header["kind"], int(header["version"]), json.loads(header["metadata"]), arrays, path, header
+        )
     except (KeyError, ValueError, RecursionError):
         raise damaged(path, "its metadata is not JSON") from None
+    if large and contents.kind == "index" and "rows" in arrays:
+        return contents  # the first search reads every row anyway, and checks them then
+    contents.verify()
+    return contents._replace(unchecked_header=None)
+
+
+def _mapped(path: FilePath) -> dict[str, np.ndarray]:
+    """The arrays of a file whose layout safetensors has accepted, which offers no map of its own for NumPy."""
+    whole = np.asarray(np.memmap(path, np.uint8, "r"))
+    start = 8 + int(whole[:8].view("<u8")[0])
+    entries = json.loads(whole[8:start].tobytes())
+    entries.pop("__metadata__")
+    return {
+        name: whole[start:][slice(*entry["data_offsets"])].view(DTYPES[entry["dtype"]]).reshape(entry["shape"])
+        for name, entry in entries.items()
+    }
 
 
 @contextmanager
@@ -107,6 +136,8 @@ def checking(path: FilePath) -> Iterator[None]:
     """Around the code that interprets a file's contents: whatever it finds unsound becomes a `ModelFileError`."""
     try:
         yield
+    except ModelFileError:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise damaged(path, f"{type(error).__name__}: {error}") from None
 

@@ -14,14 +14,16 @@ from knearest.search.tree.leaves import BOX_LANES, LANES, Leaves, enclose, encod
 
 __all__ = ["MOST_COLUMNS", "Tree"]
 
-LEAF, LEAF2 = (64, 8), (96, 8)
+# Rows in a leaf, on average, and how many of them are in the sample that places the splits. Larger leaves in more
+# columns keep the boxes a small share of the memory.
+NARROW_LEAF, WIDE_LEAF, SAMPLES_A_LEAF = 72, 96, 8
 
 
 class Tree(Engine):
     def __init__(self, points: Points, visited: float) -> None:
         """`visited` is the number of rows that a query is expected to look at."""
         columns, geometry = points.columns, points.geometry
-        cells = partition(points, *(LEAF if columns <= 4 else LEAF2))
+        cells = partition(points, NARROW_LEAF if columns <= BOX_LANES else WIDE_LEAF, SAMPLES_A_LEAF)
         nodes, count = len(cells.splits.child), len(cells.members)
         self.geometry, self.splits, self.width = geometry, cells.splits, padded(columns, BOX_LANES)
         self.work_a_query = int(visited * (columns + 8) * 16)
@@ -39,7 +41,7 @@ class Tree(Engine):
         check_range(self.leaves.boxes[0])
 
     def slots(self, queries: int) -> int:
-        return min(queries, crowds.MOST_QUERIES)
+        return crowds.MOST_QUERIES if queries >= crowds.FEWEST_IN_BATCH else 1
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         if crowds.may_serve(self.leaves, collector, homes):

@@ -29,6 +29,7 @@ from knearest.search.tree.leaves import (
 )
 
 FEWEST_QUERIES, MOST_QUERIES = 8, 64
+FEWEST_IN_BATCH = 1024  # smaller jobs do not wait for another kernel to compile
 MOST_K = 26  # beyond it, the least cost in each of MOST_LANES lanes gives a poor bound
 MOST_ROWS = 448  # a line of candidates holds this many
 STRIDE = MOST_ROWS + MOST_LANES
@@ -47,8 +48,8 @@ class Surroundings(NamedTuple):
 
 
 def may_serve(leaves: Leaves, collector: Collector, homes: np.ndarray) -> bool:
-    """Whether enough of a sorted batch shares leaves. Small jobs do not wait for another kernel to compile."""
-    if len(homes) < 1024 or leaves.columns > BOX_LANES or not leaves.faithful or collector.k > MOST_K:
+    """Whether enough of a sorted batch shares leaves."""
+    if len(homes) < FEWEST_IN_BATCH or leaves.columns > BOX_LANES or not leaves.faithful or collector.k > MOST_K:
         return False
     return bool(np.count_nonzero(homes[FEWEST_QUERIES:] == homes[:-FEWEST_QUERIES]) > len(homes) // 8)
 
