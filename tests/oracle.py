@@ -5,8 +5,10 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
+from knearest import Index
 from knearest.metrics.catalog import BOOLEAN
 
+ANGLE_NOISE = 1e-14  # of SciPy's 1 − cos
 SCIPY_NAMES = {"manhattan": "cityblock", "matching": "hamming", "sokalmichener": "rogerstanimoto"}
 
 
@@ -38,3 +40,22 @@ def assert_nearest(found, expected, k, noise=0.0):
     same_values &= (distances == np.take_along_axis(expected, rows, 1)).all(axis=1)
     if not noise:
         np.testing.assert_array_equal(rows[same_values], order[same_values])
+
+
+def check_index(X, Q, metric, ks, index_options=None, **parameters):
+    """Hold k-nearest and radius search to the oracle. Returns the index."""
+    index, expected = (
+        Index(X, metric, metric_params=parameters, **index_options or {}),
+        all_distances(Q, X, metric, **parameters),
+    )
+    for k in ks:
+        assert_nearest(index.search(Q, k), expected, k, ANGLE_NOISE * (metric in ("cosine", "correlation")))
+    # The same routine measures both searches, so a radius must reproduce the full order exactly.
+    distances, rows = index.search(Q, len(index))
+    radii = distances[np.arange(Q.shape[0]), np.arange(Q.shape[0]) ** 2 % len(index)]
+    for line, (near, found) in enumerate(zip(*index.within(Q, radii), strict=True)):
+        np.testing.assert_array_equal(found, rows[line, distances[line] <= radii[line]])
+        np.testing.assert_array_equal(near, distances[line, : len(found)])
+    for k in ks:
+        np.testing.assert_array_equal(index.search(Q, k)[1], rows[:, :k])
+    return index

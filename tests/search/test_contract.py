@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import all_distances, assert_nearest
+from oracle import ANGLE_NOISE, all_distances, assert_nearest, check_index
 from scipy import sparse
 from shapes import SHAPES, problem
 
@@ -13,7 +13,6 @@ from knearest.search.scan import Scan
 from knearest.search.tree import Tree
 
 NORMS = ["euclidean", "manhattan", "chebyshev"]
-ANGLE_NOISE = 1e-14  # SciPy's 1 − cos
 
 
 @pytest.fixture(params=[Tree, Scan], ids=["tree", "scan"])
@@ -22,26 +21,11 @@ def engine(request, monkeypatch):
     return request.param
 
 
-def check(X, Q, metric, ks, **parameters):
-    index, expected = Index(X, metric, metric_params=parameters), all_distances(Q, X, metric, **parameters)
-    for k in ks:
-        assert_nearest(index.search(Q, k), expected, k, ANGLE_NOISE * (metric in ("cosine", "correlation")))
-    # The same routine measures both searches, so a radius must reproduce the full order exactly.
-    distances, rows = index.search(Q, len(index))
-    radii = distances[np.arange(Q.shape[0]), np.arange(Q.shape[0]) ** 2 % len(index)]
-    for line, (near, found) in enumerate(zip(*index.within(Q, radii), strict=True)):
-        np.testing.assert_array_equal(found, rows[line, distances[line] <= radii[line]])
-        np.testing.assert_array_equal(near, distances[line, : len(found)])
-    for k in ks:
-        np.testing.assert_array_equal(index.search(Q, k)[1], rows[:, :k])
-    return index
-
-
 @pytest.mark.parametrize("metric", [*NORMS, "cosine"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_awkward_data(engine, shape, metric):
     for columns, dtype in [(2, np.float64), (7, np.float32), (21, np.float64), (150, np.float32)]:
-        index = check(*problem(shape, 3500, columns, dtype, queries=14), metric, [1, 10, 40])
+        index = check_index(*problem(shape, 3500, columns, dtype, queries=14), metric, [1, 10, 40])
         assert isinstance(index._store.plan.engine, engine)
 
 
@@ -51,12 +35,12 @@ def test_every_small_size(engine, metric):
     for seed in range(40):
         rows, columns = rng.integers(1, 140, 2)
         X, Q = problem(rng.choice(list(SHAPES)), rows, columns, queries=rng.integers(5, 20), seed=seed)
-        check(X, Q, metric, {1, rng.integers(1, rows + 1), rows})
+        check_index(X, Q, metric, {1, rng.integers(1, rows + 1), rows})
 
 
 @pytest.mark.parametrize("k", [31, 32, 33, 500])
 def test_large_k(engine, k):
-    check(*problem("normal", 5000, 6), "euclidean", [k])
+    check_index(*problem("normal", 5000, 6), "euclidean", [k])
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-170, 1e-30, 1e25, 1e140, 1e160, 1e300])
@@ -73,22 +57,22 @@ def test_any_range(engine, scale, metric):
 @pytest.mark.parametrize("metric", NORMS)
 def test_queries_beyond_float32(engine, metric):
     X, Q = problem("normal", 1500, 5, queries=10)
-    check(X, Q * np.logspace(0, 100, 10)[:, None], metric, [3])
+    check_index(X, Q * np.logspace(0, 100, 10)[:, None], metric, [3])
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int64, np.float16, bool])
 def test_other_dtypes(engine, dtype):
     rng = np.random.default_rng(2)
     X = rng.integers(0, 2 if dtype is bool else 256, (2000, 20)).astype(dtype)
-    check(X, X[:20] + rng.normal(size=(20, 20)), "euclidean", [5])
-    check(X, X[:20], "euclidean", [5])
+    check_index(X, X[:20] + rng.normal(size=(20, 20)), "euclidean", [5])
+    check_index(X, X[:20], "euclidean", [5])
 
 
 @pytest.mark.parametrize("metric", [*NORMS, "hamming", "jaccard"])
 def test_long_lines(metric):
     """Past every chunk of narrow sums, with all codes extreme and alike."""
     X = np.random.default_rng(3).random((70, 34_000)) < np.linspace(0, 1, 70)[:, None]
-    check(X * 3.0, X[::10] * 3.0, metric, [3])
+    check_index(X * 3.0, X[::10] * 3.0, metric, [3])
 
 
 def parameters_for(metric, columns):
@@ -113,13 +97,13 @@ def test_every_metric(metric):
         if metric == "correlation":  # SciPy leaves a constant row to rounding
             X[:, 0], Q[:, 0] = X[:, 0] + 0.5, Q[:, 0] + 0.5
         for parameters in parameters_for(metric, X.shape[1]):
-            check(X, Q, metric, [1, 7], **parameters)
+            check_index(X, Q, metric, [1, 7], **parameters)
 
 
 def test_hamming_on_bits_with_other_queries():
     X, Q = problem("grid", 9000, 40)
-    check(X > 0, Q > 0, "hamming", [5])
-    check(X > 0, Q, "hamming", [5])
+    check_index(X > 0, Q > 0, "hamming", [5])
+    check_index(X > 0, Q, "hamming", [5])
 
 
 @pytest.mark.parametrize("metric", sorted(IGNORE_ZEROS))
@@ -129,7 +113,7 @@ def test_sparse_rows(metric, signed):
     density = np.r_[0.5, 0.2, np.full(298, 0.005)]
     values = rng.integers(-3 if signed else 1, 4, (2040, 300)) * (rng.random((2040, 300)) < density)
     X, Q = sparse.csr_array(values[:2000]), sparse.csc_matrix(values[2000:])
-    index = check(X, Q, metric, [1, 30], **({"p": 3} if metric == "minkowski" else {}))
+    index = check_index(X, Q, metric, [1, 30], **({"p": 3} if metric == "minkowski" else {}))
     assert sparse.issparse(index.data)
     np.testing.assert_array_equal(index.search(Q.toarray(), 5), index.search(Q, 5))
     if metric not in BOOLEAN:

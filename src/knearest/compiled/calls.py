@@ -39,7 +39,7 @@ def _compile(definition: Callable[..., Any], dtype: np.dtype) -> Any:
                 )
 
     specialized(measure, f"{definition.__name__}_{dtype.name}").__module__ = definition.__module__
-    compiled = CFunc(measure, (ARGUMENTS, types.none), {}, dict(OPTIONS))
+    compiled: Any = CFunc(measure, (ARGUMENTS, types.none), {}, dict(OPTIONS))
     compiled._cache = KernelCache(measure)
     compiled.compile()
     return compiled

@@ -276,7 +276,7 @@ def bits(mask: Any) -> Any:
 
 @operation
 def any_within(vector: Any, limit: Any) -> Any:
-    """An int32 that is not zero if any lane is at most `limit`. It is cheaper than `bits`; a NaN may hide other lanes."""
+    """An int32, not zero if any lane is at most `limit`. Cheaper than `bits`, but a NaN may hide other lanes."""
 
     def emit(context: Any, builder: Any, value: Any, scalar: Any) -> Any:
         while (count := value.type.count) > TARGET.lanes:

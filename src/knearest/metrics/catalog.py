@@ -55,7 +55,7 @@ def _standardized(rows: np.ndarray, V: Any = None) -> Metric:
 def _mahalanobis(rows: np.ndarray, V: Any = None, VI: Any = None) -> Metric:
     if V is None and VI is None:
         raise ValueError("The mahalanobis metric needs V or its inverse VI: pass metric_params={'V': np.cov(X.T)}.")
-    matrix = np.array(V if VI is None else VI, dtype=np.float64, ndmin=2)
+    matrix: np.ndarray = np.array(V if VI is None else VI, dtype=np.float64, ndmin=2)
     if matrix.shape != rows.shape[1:] * 2 or not np.isfinite(matrix).all():
         raise ValueError(
             f"V or VI must be a finite matrix with a row and a column for each of the {rows.shape[1]} columns."

@@ -22,7 +22,7 @@ def _by_leaf(engine: Engine, points: np.ndarray, threads: int) -> tuple[np.ndarr
     """Each query's leaf, and the queries in order of it."""
     if (splits := engine.splits) is None:
         return np.zeros(len(points), np.int32), np.arange(len(points), dtype=np.int32)
-    homes = find_leaves(splits, lambda start, stop: points[start:stop], *points.shape, threads)
+    homes = find_leaves(splits, lambda start, stop: points[start:stop], len(points), points.shape[1], threads)
     if len(points) < 2 + len(splits.child) // 16:  # a counting sort would pass over every node
         return homes, homes.argsort().astype(np.int32)
     return homes, sort_by_leaf(splits, homes)[1]

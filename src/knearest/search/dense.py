@@ -8,7 +8,7 @@ import numpy as np
 
 from knearest.compiled.calls import measurer_address
 from knearest.compiled.memory import frozen
-from knearest.metrics.catalog import BOOLEAN, WITH_GAPS, fit_metric
+from knearest.metrics.catalog import BOOLEAN, WITH_GAPS, Metric, fit_metric
 from knearest.search.batching import chunk_starts, run_chunk
 from knearest.search.collector import Ruler
 from knearest.search.coordinates import scattered
@@ -32,6 +32,9 @@ class Shelf:
 
 
 class Dense(Store):
+    metric: Metric
+    fitted_to: int  # the number of rows that the metric's geometry was fitted to
+
     def __init__(self, data: np.ndarray, options: Options, twins: Twins | None, earlier: "Dense | None" = None) -> None:
         """Takes over checked rows, which may extend an `earlier` store's. The first search builds any missing plan."""
         self.data, self.options, self.twins = frozen(np.asarray(data)), options, twins

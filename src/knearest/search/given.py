@@ -23,7 +23,8 @@ def _look_up(query: Pointer, row: Pointer, columns: int, parameters: Pointer) ->
     return abs(query[int(row[0])])  # -0.0 would sort apart from 0.0
 
 
-def _check_distances(values: np.ndarray) -> None:
+def _check_distances(matrix: Any) -> None:
+    values = matrix.data if is_sparse(matrix) else matrix
     if values.size and not values.min() >= 0:
         cause = "NaN" if np.isnan(values.min()) else "Negative values in data"
         raise ValueError(f"{cause} passed as distances; a distance must be a number that is at least 0.")
@@ -78,7 +79,7 @@ class Precomputed(Given):
         else:
             lines = np.array(queries, np.float64, order="C")
             check_values(lines, "Q", first, gaps=False)
-        _check_distances(lines.data if is_sparse(lines) else lines)
+        _check_distances(lines)
         return lines
 
     def extended(self, more: Any, threads: int) -> Store:
@@ -124,5 +125,5 @@ def given_store(matrix: Any, metric: Any, parameters: dict[str, Any]) -> Given:
     )
     if not is_sparse(data):
         check_values(data, "X", 0, gaps=False)
-    _check_distances(data.data if is_sparse(data) else data)
+    _check_distances(data)
     return Precomputed(data)

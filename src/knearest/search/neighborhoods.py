@@ -61,7 +61,8 @@ def _complete(store: Store, batch: Batch, found: Found, settled: np.ndarray, thr
     """Deliver the `settled` queries with every row within their limits, searching again for those cut short."""
     whole = settled & (found.dropped == 0)
     if whole.all():
-        return deliver(batch.numbers, found)
+        deliver(batch.numbers, found)
+        return
     if whole.any():
         deliver(batch.numbers[whole], Found(*(array[whole] for array in found)))
     needed, waiting = found.counts + found.dropped, np.flatnonzero(settled & ~whole)
@@ -72,7 +73,6 @@ def _complete(store: Store, batch: Batch, found: Found, settled: np.ndarray, thr
         width = int(needed[chosen].max())
         for part in _parts(batch, chosen, EVERY_ROW, width, threads):
             deliver(batch.numbers[part], store.collect(batch.subset(part), EVERY_ROW, width, found.limits[part]))
-    return None
 
 
 def _parts(batch: Batch, chosen: np.ndarray, k: int, width: int, threads: int) -> list[np.ndarray]:
@@ -101,7 +101,8 @@ def visit_nearest(
     def search(batch: Batch, depth: int) -> None:
         found = store.collect(batch, depth, depth + SPARE, np.inf)
         if mass.of_row is None and not np.count_nonzero(found.dropped):  # each point then weighs at least 1
-            return deliver(batch.numbers, found)
+            deliver(batch.numbers, found)
+            return
         seen = found.counts + found.dropped
         settled = (seen < depth) | (seen >= store.points) | (mass.of_row is None)
         if not settled.all():
@@ -111,7 +112,6 @@ def visit_nearest(
             deeper = min(GROWTH * depth, store.points)
             for part in _parts(batch, np.flatnonzero(~settled), deeper, deeper + SPARE, threads):
                 search(batch.subset(part), deeper)
-        return None
 
     depth = min(leave_out + math.ceil(mass.rows_to_fill(k)), store.points)
     store.for_batches(queries, depth, depth + SPARE, threads, lambda batch: search(batch, depth))

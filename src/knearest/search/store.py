@@ -82,9 +82,8 @@ class Store(ABC):
         if not self.may_be_infinite and np.count_nonzero(limits == np.inf):
             last = found.distances[np.arange(len(lines)), found.counts - 1]
             if (overflowed := np.flatnonzero((found.counts > 0) & (last == np.inf))).size:
-                raise ValueError(
-                    f"A distance from query {batch.numbers[overflowed[0]]} is too large for float64; scale the data down."
-                )
+                query = batch.numbers[overflowed[0]]
+                raise ValueError(f"A distance from query {query} is too large for float64; scale the data down.")
         return found
 
 

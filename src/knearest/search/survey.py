@@ -46,12 +46,14 @@ class Survey:
         self.size = min(points.count, max(256, min(points.count // 48, 2**17 // points.columns, 4096)))
         sample = points.sample(self.size)
         splits = grow_splits(sample, LEAF)
-        starts, order = sort_by_leaf(splits, find_leaves(splits, lambda a, b: sample[a:b], *sample.shape, 1))
+        starts, order = sort_by_leaf(
+            splits, find_leaves(splits, lambda a, b: sample[a:b], self.size, points.columns, 1)
+        )
         lines = widened(sample, order, padded(points.columns, LANES))
         probes = np.arange(PROBES) * self.size // PROBES
         boxes = np.empty((len(starts) - 1, 2, lines.shape[1]))
         boxes[0, 0], boxes[0, 1] = -np.inf, np.inf
-        self.leaves = np.count_nonzero(np.diff(starts))
+        self.leaves = int(np.count_nonzero(np.diff(starts)))
         visits = _count_visits(int(points.geometry.space), lines, splits, starts, boxes, probes)
         self.visited = max(1.0, visits / PROBES / self.size * self.leaves)
 

@@ -40,7 +40,7 @@ def _word(content: np.ndarray, at: int, stop: int) -> int:
     """The eight bytes at `at`, or as many as lie before `stop`."""
     if at + 8 <= stop:
         return reinterpret(pointer(content, at), np.int64)[0]
-    word = 0
+    word: Any = 0
     for position in range(at, stop):
         word = word << 8 | np.int64(content[position])
     return word

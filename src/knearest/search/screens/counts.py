@@ -76,6 +76,7 @@ def _unequal_bounds(frame: Frame, equal: Any, first: Any, second: Any, terms: An
 
 @step
 def _copy_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
+    """The first term is one over the number of columns that are present."""
     values, present = reinterpret(line, np.float32), 0.0
     for at in range(frame.columns):
         values[at] = point[at]

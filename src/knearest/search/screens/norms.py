@@ -36,8 +36,9 @@ def _to_frame(frame: Frame, values: Any, at: int, edge: float) -> Any:
 
 
 # L2. In the frame, a row x = s·codes + a residual of norm r, and likewise a query q. By Cauchy-Schwarz,
-#     q·x ≤ s_q s_x (codes·codes) + (|q| + r_q) r_x + r_q |x|,   where r_x / s_x and |x| / s_x are the block's `extremes`,
-# which bounds |q − x|² = |q|² + |x|² − 2 q·x from below. Every row and query has its own scale s, so an outlier
+#     q·x ≤ s_q s_x (codes·codes) + (|q| + r_q) r_x + r_q |x|,
+# where r_x / s_x and |x| / s_x are at most the block's `extremes`.
+# That bounds |q − x|² = |q|² + |x|² − 2 q·x from below. Every row and query has its own scale s, so an outlier
 # spoils no other row, and a far query loses nothing. No term exceeds a few times |q|² + |x|², so shrinking those
 # two by `float32_rounding` covers the arithmetic.
 
@@ -46,7 +47,7 @@ HALF_NORM = PARTIAL_NORM - math.sqrt(DOT_CHUNK / 2) / 2 - 0.1  # rounding adds u
 
 
 @step
-def _quantize(frame: Frame, point: Any, line: Any, level: int, is_row: bool) -> tuple[float, float, float]:
+def _quantize(frame: Frame, point: Any, line: Any, level: int, is_row: bool) -> tuple[Any, Any, Any]:
     """Returns the norm, the scale and the residual's norm."""
     zeros = splat(np.float32(0), LANES)
     widest, squares, heaviest = zeros, zeros, np.float32(0)
@@ -136,8 +137,8 @@ def _grid_screen(name: str, recipe: Recipe, summed: bool) -> Screen:
         size = frame.unit / GRID
         return size, (min(floor / size, 1e300) * (1 - 1e-9) if summed else 0.0) - _snap(frame, point, line, summed)
 
-    steps = (step(specialized(function, name)) for function in (encode_row, encode_query))
-    return Screen(name, recipe, int, *steps, _grid_bounds)
+    row_step, query_step = (step(specialized(function, name)) for function in (encode_row, encode_query))
+    return Screen(name, recipe, int, row_step, query_step, _grid_bounds)
 
 
 @step

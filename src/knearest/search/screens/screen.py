@@ -36,5 +36,5 @@ class Screen(NamedTuple):
 
 @step
 def float32_rounding(frame: Frame) -> float:
-    """A bound on the error of a float32 sum over a line, relative to the sum of its terms' sizes, with room to spare."""
+    """A generous bound on the error of a float32 sum over a line, relative to the sum of its terms' sizes."""
     return (frame.columns / 4 + 64) * 2.0**-23

@@ -125,7 +125,7 @@ def _floor_of(leaves: Leaves, point: Any, node: int) -> float:
 
 @step
 def _climb(
-    leaves: Leaves, collector: Collector, query: int, point: Any, home: int, ceilings: Any, capped: bool
+    leaves: Leaves, collector: Collector, query: int, point: Any, home: Any, ceilings: Any, capped: bool
 ) -> None:
     """Offer the rows of every leaf within the query's bound, nearest first."""
     splits, state = leaves.cells.splits, state_of(collector, query)

@@ -96,7 +96,7 @@ def upper_line(margins: Margins) -> tuple[float, float]:
 
 
 @step
-def cut_for(margins: Margins, bound: float) -> float:
+def cut_for(margins: Margins, bound: float) -> np.float32:
     """The highest cost in steps of a row that may be within `bound`."""
     return np.float32((bound * margins.per_unit + margins.spread) * (1 + 2 * margins.share))
 
