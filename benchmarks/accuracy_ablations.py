@@ -27,8 +27,6 @@ ABLATIONS = {
     "the `curved` view": without_view("curved"),
     "the `linear` view": without_view("linear"),
     "the `columns` view": without_view("columns"),
-    "both guided views": ("search.PLANS", PLANS[2:]),
-    "all learning of weights and curves": ("descent.STEPS", ()),
     "learned curves and level weights": ("warps.PIECE_DEVIATION", 0.0),
     "the prior's heavy tails": ("descent.PRIOR_BEND", 100.0),
     "sampling of neighbours": ("search.PLANS", tuple(p._replace(sampled_classes=1, sampled_numbers=1) for p in PLANS)),

@@ -34,6 +34,32 @@ def test_a_category_of_many_levels_helps_if_it_matters_and_does_no_harm_if_not()
     assert model.column_weights["junk"] < 0.15
 
 
+def test_a_few_wild_values_do_not_spoil_the_other_predictions():
+    X = np.random.default_rng(0).normal(size=(900, 4))
+    y = X[:, 0] + X[:, 1] ** 2
+    X[:600:97, 0], X[:600:91, 1] = 1e12, -9999
+    assert np.median(np.abs(fit(X[:600], y[:600], "regression").predict(X[600:]).values - y[600:])) < 0.1
+
+
+def test_a_few_wild_targets_do_not_bend_the_metric_and_are_the_first_suspects():
+    X = np.random.default_rng(0).normal(size=(600, 6))
+    model = fit(X, np.r_[[1e4] * 3, (X[:, 0] + X[:, 1] ** 2)[3:]], "regression")
+    assert model.column_weights["x0"] + model.column_weights["x1"] > 0.7
+    assert set(model.suspect_labels().rows[:3]) == {0, 1, 2}
+
+
+def test_a_table_with_far_more_columns_than_rows():
+    rng = np.random.default_rng(0)
+    y = np.arange(260) % 2
+    X = rng.normal(size=(260, 2000)) + np.outer(y, np.arange(2000) % 200 == 0) * 1.2
+    plain = kn.KNeighborsClassifier().fit(X[:60], y[:60]).score(X[60:], y[60:])
+    assert np.mean(fit(X[:60], y[:60]).predict(X[60:]).values == y[60:]) > plain + 0.1
+
+
+def test_identical_rows_share_the_vote():
+    assert fit([[1]] * 5, [0, 0, 10, 10, 10], "regression", n_neighbors=2, **TEXTBOOK).predict([[1]]).values == [6]
+
+
 def test_exact_matches_decide_where_rows_repeat():
     rng = np.random.default_rng(0)
     points, labels = rng.normal(size=(60, 3)), rng.integers(0, 2, 60)  # no smoothness to learn

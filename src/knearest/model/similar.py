@@ -28,7 +28,7 @@ class SimilarRows:
         settings, rows = Settings(metric=metric, scale=scale).checked("regression"), read_table(table)
         self.metric = "gower" if settings.metric == "auto" else settings.metric
         self.scale = {"auto": "minmax" if self.metric == "gower" else "standard"}.get(settings.scale, settings.scale)
-        self._schema = Schema.learn(rows, date_parts=False)
+        self._schema = Schema.learn(rows, textbook=True)
         self.columns = self._schema.infos
         matrix = self._schema.encode(rows)
         embedding = textbook_embedding(matrix, np.ones(len(matrix)), self._schema.n_levels, self.metric, self.scale)

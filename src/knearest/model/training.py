@@ -36,7 +36,7 @@ class Training(NamedTuple):
             raise ValueError(f"The target {target.name!r} has only one class, {only!r}; add rows of another class.")
 
         some = len(rows) < table.n_rows
-        schema = Schema.learn(table, rows if some else None, date_parts=settings.metric == "auto")
+        schema = Schema.learn(table, rows if some else None, textbook=settings.metric != "auto")
         matrix = schema.encode(table)
         hashes, targets, classes = fingerprints(matrix)[rows], target.values[rows], np.empty(0, np.int64)
         if target.classes is not None:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+FENCE = 3.0  # a value is wild this many times the width of the middle 90% beyond it
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -14,6 +16,7 @@ class Distribution:
     values: np.ndarray
     counts: np.ndarray
     has_gaps: bool
+    is_fenced: bool = False
 
     @classmethod
     def of(cls, field: np.ndarray, weights: np.ndarray) -> "Distribution":
@@ -55,6 +58,23 @@ class Distribution:
     @cached_property
     def ranked(self) -> "Distribution":
         return Distribution(self.ranks, self.counts, self.has_gaps)
+
+    def fenced(self, most: float = 1.0) -> "Distribution":
+        """With wild values, such as typing errors or -9999, moved to just beyond the others.
+
+        The fences are set by the distinct values, so neither a common code nor a mass of zeros moves them. A tail that
+        holds more than the part `most` of the rows stays.
+        """
+        values, tail = self.values, len(self.values) // 20
+        reach = values[-1 - tail] - values[tail]
+        low, high = values < values[tail] - FENCE * reach, values > values[-1 - tail] + FENCE * reach
+        low, high = (side & (self.counts[side].sum() <= most * self.counts.sum()) for side in (low, high))
+        if not (low.any() or high.any()):
+            return self
+        tame = values[~(low | high)]
+        moved = np.where(low, tame[0] - reach / 4, np.where(high, tame[-1] + reach / 4, values))
+        values, which = np.unique(moved, return_inverse=True)
+        return Distribution(values, np.bincount(which, self.counts), self.has_gaps, True)
 
     def quantiles(self, levels: Any) -> np.ndarray:
         """As `np.quantile` gives them for the copies."""

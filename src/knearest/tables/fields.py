@@ -71,14 +71,20 @@ class Schema:
         self._spellings: dict[int, dict[str, int]] = {}
 
     @classmethod
-    def learn(cls, table: Table, rows: np.ndarray | None = None, date_parts: bool = True) -> "Schema":
-        """Judge the columns by `rows`, or by all. With `date_parts`, a date also gives the cycles that it spans."""
+    def learn(cls, table: Table, rows: np.ndarray | None = None, textbook: bool = False) -> "Schema":
+        """Judge the columns by `rows`, or by all. Unless the metric is a `textbook` one, a date gives its cycles."""
         judged = table if rows is None else table.take(rows)
         infos, fields = judge(judged), []
+        if (
+            textbook
+            and all(info.kind == "constant" for info in infos)
+            and {c.dtype for c in table.columns} <= {"float", "integer"}
+        ):
+            infos = [info._replace(kind="number", reason="") for info in infos]  # identical rows simply all tie
         for place, (info, column) in enumerate(zip(infos, judged.columns, strict=True)):
             if info.used:
                 fields.append(Field(place, "category" if info.kind == "category" else "number"))
-            if info.kind == "date" and date_parts:
+            if info.kind == "date" and not textbook:
                 days = parse_strings(column).values[~column.missing] / MICROSECONDS_PER_DAY
                 for part, (extract, period) in DATE_PARTS.items():
                     if np.ptp(days) > period and np.ptp(extract(days)) > 0:

@@ -17,6 +17,7 @@ MEAN_AXES = 3  # for a category's mean class
 MOST_OUTPUTS = 32  # more classes than this are coded by random signs
 RANK_PIECES = 16
 RAMPS = 4
+FEWEST_FIELDS = 128  # are kept of a very wide table
 
 
 class LevelMeans(NamedTuple):
@@ -38,14 +39,15 @@ class Features:
         self.examples, self.n_anchors, self.everything = examples, n_anchors, everything
         self.row_of_site = np.r_[np.arange(examples.n_rows), np.arange(n_anchors)]
         self.weights = examples.votes / examples.votes.mean()
-        self.distributions = {
-            field: Distribution.of(examples.matrix[:, field], examples.weights)
-            for field, levels in enumerate(examples.n_levels)
-            if not levels
-        }
         self.target = None if examples.n_classes else Distribution.of(examples.targets, examples.weights)
         self.outputs = self._outputs(examples)
-        self.common = {field: self._common(field) for field, levels in enumerate(examples.n_levels) if levels}
+        self.fields = self._promising_fields()
+        self.distributions = {
+            field: Distribution.of(examples.matrix[:, field], examples.weights).fenced()
+            for field in self.fields
+            if not examples.n_levels[field]
+        }
+        self.common = {field: self._common(field) for field in self.fields if examples.n_levels[field]}
         self.level_means = {
             field: means
             for field, common in self.common.items()
@@ -102,6 +104,18 @@ class Features:
         if self.target is None:
             return self._class_codes[examples.targets]
         return ((examples.targets - self.target.mean) / (self.target.deviation or 1.0))[:, None]
+
+    def _promising_fields(self) -> list[int]:
+        """All fields; or, where they far outnumber the rows, the categories and the numbers that follow the target."""
+        matrix, most = self.examples.matrix, max(FEWEST_FIELDS, self.examples.n_rows // 2)
+        if matrix.shape[1] <= 2 * most:
+            return list(range(matrix.shape[1]))
+        from scipy.stats import rankdata
+
+        ranks = rankdata(np.nan_to_num(matrix, nan=np.inf), axis=0) - (len(matrix) + 1) / 2
+        correlations = (self.outputs - self.outputs.mean(axis=0)).T @ ranks / (np.linalg.norm(ranks, axis=0) + 1e-9)
+        strengths = np.where(self.examples.n_levels, np.inf, np.square(correlations).sum(axis=0))
+        return np.flatnonzero(strengths >= np.sort(strengths)[-most]).tolist()
 
     def _common(self, field: int) -> np.ndarray:
         """The look-up entries of the commonest levels, a gap being a level too."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.threads import run_tasks
+from knearest.tables.distribution import Distribution
 from knearest.tables.space import Space
 from knearest.tables.textbook import SCALES, textbook_embedding
 from knearest.tuning import blend
@@ -26,12 +27,16 @@ SPARE_AXES = 6  # beyond one a field, which a view may always keep
 FEWEST_POINTS = 8  # with fewer distinct rows there is nothing to learn a metric from
 LEARNED_KS, LEARNED_WEIGHTINGS = (3, 6, 12, 24, 48, 96), ("exponential", "tapered")
 TEXTBOOK_KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 21, 31, 45, 65, 95)
+WILD_TARGETS = 0.02  # at most this part of the targets, at either end, may be taken for mistakes while tuning
 FAR_QUANTILE, FAR_FACTOR = 0.99, 2.0
 
 
 def tune(everything: Examples, settings: Settings, threads: int) -> Recipe:
     """The recipe for these examples. It is the same for any number of threads."""
     most = max(MOST_ANCHORS, min(MOST_ROWS, MOST_VALUES // len(everything.n_levels)))
+    if not everything.n_classes and settings.metric == "auto":  # a few wild targets would decide every squared error
+        tame = Distribution.of(everything.targets, everything.weights).fenced(WILD_TARGETS).values
+        everything = everything._replace(targets=everything.targets.clip(tame[0], tame[-1]))
     trial, weight_unit = _trial(everything, settings, most)
     with one_blas_thread():
         if trial.learns:

@@ -6,7 +6,7 @@ import numpy as np
 
 from knearest.compiled.jit import kernel
 from knearest.tables.embedding import Embedding, Places, Term, curve, gap_mark
-from knearest.tables.textbook import hamming
+from knearest.tables.textbook import hamming, level_ends
 from knearest.tuning.features import Features
 from knearest.tuning.linear import Linear
 from knearest.tuning.soft_vote import padded
@@ -55,8 +55,10 @@ class Warps:
         self._blocks: list[tuple[np.ndarray, np.ndarray, bool]] = []
         self.terms: list[Term] = []
         self._n_heights = 0
-        for field in range(len(features.examples.n_levels)):
-            self._add_number(field, scale) if field in features.distributions else self._add_category(field)
+        for field in features.distributions:
+            self._add_number(field, scale)
+        for field in features.common:
+            self._add_category(field)
         self._template = Embedding.of(self.terms)
         self._places = self._template.locate(features.examples.matrix)
 
@@ -65,7 +67,7 @@ class Warps:
             for means in features.level_means.values()
         ]
         if guide is not None and guide.values.shape[1]:
-            fitted.append((guide.values, max(1.0, np.sqrt(len(features.examples.n_levels) / guide.values.shape[1]))))
+            fitted.append((guide.values, max(1.0, np.sqrt(len(features.fields) / guide.values.shape[1]))))
         for values, weight in fitted:
             self._add_block(np.arange(values.shape[1]), weight * np.eye(values.shape[1]), values.shape[1])
         self._fitted = np.hstack([np.empty((len(features.row_of_site), 0))] + [v for v, _ in fitted], dtype=np.float32)
@@ -130,7 +132,10 @@ class Warps:
             rises *= 0.5 if len(knots) == 2 else 1.0
             climbed = ((np.r_[distribution.median, knots][:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
             climbed -= climbed[0]  # the median lies at 0, where single precision is finest
-            self.terms.append(curve(field, knots, np.zeros(len(knots)), 0.0))
+            term = curve(field, knots, np.zeros(len(knots)), 0.0)
+            if distribution.is_fenced:
+                term, climbed = level_ends(term), np.vstack([climbed[:2], climbed[1:], climbed[-1:]])
+            self.terms.append(term)
             self._add_block(np.arange(len(climbed)), climbed * rises, len(climbed), along_curve=True)
         if distribution.has_gaps:
             self._add_whole(gap_mark(field, 1.0))
