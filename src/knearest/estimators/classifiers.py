@@ -12,7 +12,7 @@ from knearest.estimators.searching import can_add_rows
 from knearest.estimators.supervised import ANY_VOTE, NearestVoting, RadiusVoting, Supervised
 from knearest.estimators.targets import encoded_labels, joined_labels, merged_classes
 from knearest.voting.classes import NOBODY, TIE_BREAKS, ClassTally
-from knearest.voting.masses import class_scales
+from knearest.voting.masses import class_scales, one_for_each_output
 from knearest.voting.poll import Ballots, Poll
 from knearest.voting.sums import sum_by_group
 
@@ -82,11 +82,9 @@ class Classifying(Supervised):
         if more and len(columns) != len(self._tallies):
             raise ValueError(f"y has {len(columns)} outputs, but had {len(self._tallies)} before; give the same ones.")
         announced: Any = [None] * len(columns) if classes is None else classes if len(columns) > 1 else [classes]
-        class_weight = getattr(self, "class_weight", None)
-        class_weights = class_weight if isinstance(class_weight, list) else [class_weight] * len(columns)
-        for name, given in (("classes", announced), ("class_weight", class_weights)):
-            if len(given) != len(columns):
-                raise ValueError(f"{name} lists {len(given)} outputs, but y has {len(columns)}; give one for each.")
+        if len(announced) != len(columns):
+            raise ValueError(f"classes lists {len(announced)} outputs, but y has {len(columns)}; give one for each.")
+        class_weights = one_for_each_output(getattr(self, "class_weight", None), len(columns))
         outputs = []
         for output, (labels, codes) in enumerate(columns):
             parts = [(self._class_lists[output], self._tallies[output].codes)] if more else []

@@ -148,6 +148,15 @@ class ClassTally:
             masses = sum_by_group(entry_of_row, weights, len(pairs))
             self.entries = Entries(starts.astype(np.int32), (pairs % n_classes).astype(np.int32), masses)
 
+    @classmethod
+    def of_entries(cls, entries: Entries, class_masses: np.ndarray, class_weight: np.ndarray | None) -> "ClassTally":
+        """For points whose classes were counted elsewhere. `class_masses` (n_classes,) covers all training rows."""
+        tally = cls.__new__(cls)
+        tally.entries, tally.codes, tally.n_classes = entries, NO_NUMBERS, len(class_masses)
+        tally.class_masses = class_masses
+        tally.class_weight = np.ones(len(class_masses)) if class_weight is None else class_weight
+        return tally
+
     @cached_property
     def class_masses(self) -> np.ndarray:
         return sum_by_group(self.codes, self._weights, self.n_classes)

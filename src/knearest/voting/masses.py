@@ -22,6 +22,13 @@ def checked_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def one_for_each_output(class_weight: Any, n_outputs: int) -> list[Any]:
+    class_weights = class_weight if isinstance(class_weight, list) else [class_weight] * n_outputs
+    if len(class_weights) != n_outputs:
+        raise ValueError(f"class_weight lists {len(class_weights)} outputs, but y has {n_outputs}; give one for each.")
+    return class_weights
+
+
 def class_scales(class_weight: Any, classes: np.ndarray, class_masses: np.ndarray) -> np.ndarray | None:
     """What each class's votes are multiplied by, (classes,)."""
     if class_weight is None:

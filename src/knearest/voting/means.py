@@ -45,7 +45,7 @@ def _average(
             means[places[i], output] = (total + total_error) / votes * unit if votes != 0 else np.nan
 
 
-def _units_for(values: np.ndarray) -> np.ndarray:
+def units_for(values: np.ndarray) -> np.ndarray:
     return np.where(np.maximum(values.max(axis=0), -values.min(axis=0)) > HUGE, UNIT, 1.0)
 
 
@@ -55,8 +55,15 @@ def listed_means(poll: Poll, ballots: Ballots, values: np.ndarray) -> np.ndarray
     masses = poll.point_masses.take(ballots.points.ravel(), mode="clip") if len(poll.point_masses) else ALL_ONES
     column, means = values.reshape(-1, 1), np.empty((len(values), 1))
     lines = np.arange(len(values))
-    _average(ballots._replace(points=places), column, _NO_SUMS, _NO_SUMS, masses, _units_for(column), lines, means)
+    _average(ballots._replace(points=places), column, _NO_SUMS, _NO_SUMS, masses, units_for(column), lines, means)
     return means[:, 0]
+
+
+def summed_means(ballots: Ballots, point_sums: np.ndarray, masses: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Means (batch, outputs) of points whose weighted values were summed elsewhere, (points, outputs) in `units`."""
+    means = np.empty((len(ballots.queries), len(units)))
+    _average(ballots, point_sums, point_sums, _NO_SUMS, masses, units, np.arange(len(means)), means)
+    return means
 
 
 class MeanTally:
@@ -64,7 +71,7 @@ class MeanTally:
 
     def __init__(self, poll: Poll, values: np.ndarray) -> None:
         self.values = np.array(values, np.float64, order="C").reshape(len(values), -1)
-        self.units = _units_for(self.values)
+        self.units = units_for(self.values)
         self.masses = poll.point_masses
         self._weights, self._point_of_row = poll.mass.of_row, poll.index.point_of_row
         self._n_points = poll.index.n_points

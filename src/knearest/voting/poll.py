@@ -8,7 +8,7 @@ import numpy as np
 
 from knearest.compiled.jit import kernel
 from knearest.search.index import Index
-from knearest.search.neighborhoods import Neighborhoods
+from knearest.search.neighborhoods import Mass, Neighborhoods
 from knearest.voting.sums import ROUNDING, add, sum_by_group
 from knearest.voting.weightings import Weighting, call_weighting, named_weighting
 
@@ -107,6 +107,13 @@ class Poll:
             self.mass = self.mass._replace(of_point=sum_by_group(point_of_row, weights, index.n_points))
         self.point_masses = ALL_ONES if self.mass.of_point is None else self.mass.of_point
         self.whole_masses = weights is None or bool((weights == np.floor(weights)).all())
+
+    @classmethod
+    def of_points(cls, masses: np.ndarray, whole_masses: bool = False) -> "Poll":
+        """Points that were found elsewhere. It can only `cast`. `whole_masses` is that of the rows behind them."""
+        poll = cls.__new__(cls)
+        poll.mass, poll.point_masses, poll.whole_masses = Mass(of_point=masses), masses, whole_masses
+        return poll
 
     def run(self, queries: Any, rule: Rule, tally: Callable[[Ballots], object]) -> None:
         """Search, and call `tally` on worker threads with ballots that cover each query once.
