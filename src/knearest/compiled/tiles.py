@@ -21,7 +21,7 @@ from numba.core import cgutils
 
 from knearest.compiled.jit import operation, step
 from knearest.compiled.memory import pointer, reinterpret
-from knearest.compiled.target import FEATURES, NATIVE, TARGET
+from knearest.compiled.target import NATIVE, TARGET
 from knearest.compiled.vector import I8, I16, I32, I64, Vector, call_llvm, call_overloaded, pick, repeat
 
 TILE_ROWS, TILE_QUERIES, LANES = TARGET.tile_rows, TARGET.tile_queries, TARGET.lanes
@@ -34,7 +34,6 @@ QUERY_OFFSET = QUERY_LEVEL + 1 if TARGET.name.startswith("avx") else 0
 
 BYTES, SHORTS, INTS, LONGS = (ir.VectorType(kind, LANES * 32 // kind.width) for kind in (I8, I16, I32, I64))
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
-BITS_A_BYTE = 4 if TARGET.name == "avx2" else 8  # AVX2 counts bits by looking up half a byte at a time
 
 
 @step
@@ -100,19 +99,7 @@ def _add_equal(builder: Any, counts: Any, query: Any, rows: Any) -> Any:
     return builder.sub(counts, builder.sext(builder.icmp_unsigned("==", query, rows), BYTES))
 
 
-def _add_common_bits(builder: Any, counts: Any, query: Any, rows: Any) -> Any:
-    common = builder.and_(query, rows)
-    if NATIVE == "avx2":
-        table = ir.Constant(BYTES, [nibble.bit_count() for nibble in range(16)] * 2)
-        return builder.add(counts, call_llvm(builder, "llvm.x86.avx2.pshuf.b", BYTES, table, common))
-    return builder.add(
-        counts, builder.bitcast(call_overloaded(builder, "ctpop", builder.bitcast(common, counts.type)), counts.type)
-    )
-
-
 def _total_of_group(builder: Any, counts: Any) -> Any:
-    if counts.type == INTS:
-        return counts
     if NATIVE == "avx2":
         return _widen_products(builder, _add_products(builder, SHORTS(None), counts, ir.Constant(BYTES, [1] * 32)))
     return _add_adjacent(builder, builder.zext(counts, ir.VectorType(I32, BYTES.count)), 4)
@@ -152,12 +139,6 @@ DOT_PRODUCT = Recipe(SHORTS if HALF_SUMS else INTS, _add_products, _widen_produc
 SUM_OF_GAPS = Recipe(LONGS, _add_gaps, group=8) if NATIVE.startswith("avx") else Recipe(INTS, _add_gaps)
 WIDEST_GAP = Recipe(BYTES, _widest_gap, _widest_in_group, chunk=2**40)
 EQUAL_BYTES = Recipe(BYTES, _add_equal, _total_of_group, chunk=255)
-COMMON_BITS = Recipe(
-    INTS if "avx512vpopcntdq" in FEATURES and LANES == 16 else BYTES,
-    _add_common_bits,
-    _total_of_group,
-    chunk=255 // BITS_A_BYTE,
-)
 FLOAT_PRODUCT = Recipe(FLOATS, _add_float_products, chunk=64)
 PRESENT_SQUARES = Recipe(FLOATS, _add_present_squares)
 

@@ -108,6 +108,7 @@ for _name in ("add", "sub", "mul"):
 _define_operator(operator.truediv, _arithmetic("div"), gives_mask=False)
 _define_operator(operator.and_, lambda builder, a, b: builder.and_(a, b), gives_mask=False)
 _define_operator(operator.or_, lambda builder, a, b: builder.or_(a, b), gives_mask=False)
+_define_operator(operator.xor, lambda builder, a, b: builder.xor(a, b), gives_mask=False)
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "eq": "==", "ne": "!="}.items():
     _define_operator(getattr(operator, _name), _compare(_symbol), gives_mask=True)
 

@@ -82,7 +82,7 @@ def _haversine(rows: np.ndarray) -> Metric:
         raise ValueError(
             f"Haversine distance only valid in 2 dimensions (latitude, longitude in radians), not {rows.shape[1]}."
         )
-    return Metric(distances.haversine, geometry.sphere())
+    return Metric(distances.haversine, geometry.sphere(rows))
 
 
 def _hamming(rows: np.ndarray, w: Any = None) -> Metric:

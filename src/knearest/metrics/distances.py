@@ -19,6 +19,7 @@ Pointer = Any
 
 # Outside this range, a sum of powers may have lost terms to underflow or overflow.
 TINY, HUGE = 1e-280, 1e300
+SMALL_ANGLE = 0.03  # below it, the first omitted term of either series is under a tenth of the last bit
 
 
 def summed(term: Callable[..., Any]) -> Compiled:
@@ -138,11 +139,33 @@ def power_of_two(size: float) -> float:
     return 2.0 ** -max(math.floor(math.log2(size)), -1000)
 
 
+@step
+def _sine(x: float) -> float:
+    """Neighbours are mostly at small angles, where the series is as exact as the library and several times faster."""
+    s = x * x
+    return (
+        x - x * s * (1 / 6 - s * (1 / 120 - s * (1 / 5040 - s * (1 / 362880)))) if s < SMALL_ANGLE**2 else math.sin(x)
+    )
+
+
+@step
+def _arcsine(x: float) -> float:
+    s = x * x
+    return (
+        x + x * s * (1 / 6 + s * (3 / 40 + s * (15 / 336 + s * (105 / 3456))))
+        if x < SMALL_ANGLE
+        else math.asin(min(x, 1.0))
+    )
+
+
 def haversine(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:
-    """The angle between two (latitude, longitude) points in radians."""
-    north, east = math.sin((query[0] - row[0]) / 2), math.sin((query[1] - row[1]) / 2)
-    half_chord_squared = north * north + math.cos(query[0]) * math.cos(np.float64(row[0])) * east * east
-    return 2 * math.asin(math.sqrt(min(max(half_chord_squared, 0.0), 1.0)))
+    """The angle between two (latitude, longitude) points in radians.
+
+    The usual cos a · cos b is cos²(mean) − sin²(half the gap), which spares a cosine and leaves no term negative.
+    """
+    north, east = _sine(query[0] / 2 - row[0] / 2), _sine(query[1] / 2 - row[1] / 2)
+    across = math.cos(query[0] / 2 + row[0] / 2) * east
+    return 2 * _arcsine(math.sqrt(north * north * (1 - east * east) + across * across))
 
 
 @summed

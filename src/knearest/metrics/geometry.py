@@ -53,12 +53,18 @@ def _centre(rows: np.ndarray) -> np.ndarray:
     return np.nan_to_num(sample[middle, np.arange(rows.shape[1])])
 
 
+def _overflow_as_infinity(points: np.ndarray) -> np.ndarray:
+    """The engines notice an infinite coordinate, but would pass over a NaN."""
+    return np.nan_to_num(points, nan=np.inf) if np.isnan(points).any() else points
+
+
 def _stretched(centre: np.ndarray, scales: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.nan_to_num((rows - centre) * scales, copy=False, nan=np.inf)
+    points = rows - centre
+    return _overflow_as_infinity(np.multiply(points, scales, out=points))
 
 
 def _mapped(centre: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.nan_to_num((rows - centre) @ matrix, copy=False, nan=np.inf)
+    return _overflow_as_infinity((rows - centre) @ matrix)
 
 
 def _unit_vectors(centred: bool, dtype: type, rows: np.ndarray) -> np.ndarray:
@@ -71,6 +77,10 @@ def _on_sphere(rows: np.ndarray) -> np.ndarray:
     latitude, longitude = rows.T.astype(np.float64)
     ring = np.cos(latitude)
     return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+
+
+def _angle_sizes(floor: float, rows: np.ndarray) -> np.ndarray:
+    return floor + np.abs(rows[:, 0]) + np.abs(rows[:, 1])
 
 
 def _narrowed(centre: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -123,9 +133,10 @@ def directions(rows: np.ndarray, centred: bool) -> Geometry:
     return Geometry(Space.L2, np.sqrt(2), True, faithful, partial(_unit_vectors, centred, dtype), error)
 
 
-def sphere() -> Geometry:
-    """A chord is no longer than its arc."""
-    return Geometry(Space.L2, embed=_on_sphere, error=1e-7)  # near the poles, the formula's own error is √ε
+def sphere(rows: np.ndarray) -> Geometry:
+    """A chord is no longer than its arc. The definition rounds sums of angles, so the error grows with those."""
+    size = partial(_angle_sizes, 2 + max(float(rows.max()), -float(rows.min())))
+    return Geometry(Space.L2, embed=_on_sphere, error=1e-13, size=size)
 
 
 def present_columns(rows: np.ndarray) -> Geometry:

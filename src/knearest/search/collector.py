@@ -203,7 +203,8 @@ def _confirm_best(collector: Collector, query: int, slot: int, final: bool) -> N
         if (ordered and not pending) if final else pending <= most // 2:
             break
         wanted = min(2 * wanted, most)
-    state.pending, state.due = pending, min(3 * (pending + collector.k) + 16, most)
+    patience = min(2 + collector.ruler.row_bytes // 512, 5)  # the dearer it is to confirm, the longer rows wait
+    state.pending, state.due = pending, min(patience * (pending + collector.k) + 16, most)
 
 
 @routine

@@ -15,13 +15,13 @@ class Points:
     """The coordinates of the rows that an engine is built on: the given `rows` of `data`, or all."""
 
     def __init__(
-        self, data: np.ndarray, rows: np.ndarray | None, geometry: Geometry, threads: int, keep: bool = True
+        self, data: np.ndarray, rows: np.ndarray | None, geometry: Geometry, threads: int, kept_bytes: int = KEPT_BYTES
     ) -> None:
         self.data, self.rows, self.geometry, self.threads = data, rows, geometry, threads
         self.count = len(data if rows is None else rows)
         first = coordinates_of(data[:1], geometry, 1)
         self.columns = first.shape[1]
-        kept = geometry.embed is None or (keep and first.nbytes * len(data) <= KEPT_BYTES)
+        kept = geometry.embed is None or first.nbytes * len(data) <= kept_bytes
         self.whole = frozen(coordinates_of(data, geometry, threads)) if kept else None
 
     def span(self, start: int, stop: int) -> np.ndarray:
@@ -68,7 +68,7 @@ def coordinates_of(rows: np.ndarray, geometry: Geometry | None, threads: int) ->
         with np.errstate(all="ignore"):  # an overflow is caught by `check_range` or `slack_of`
             return embed(rows[start:stop])
 
-    size = max(96, CHUNK_VALUES // rows.shape[1])
+    size = max(96, CHUNK_VALUES // (8 + rows.shape[1]))
     if len(rows) <= size:
         return embedded(0, size)
     first = embedded(0, 1)

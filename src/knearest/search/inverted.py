@@ -11,7 +11,7 @@ import numpy as np
 
 from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import load, pointer, scratch, store
-from knearest.compiled.vector import bits, fma, lowest_bit, magnitude, maximum, minimum, splat
+from knearest.compiled.vector import any_within, bits, first_bits, fma, lowest_bit, magnitude, maximum, minimum, splat
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector, begin, finish, is_due, offer, settle
 from knearest.search.engine import Engine, padded
@@ -25,7 +25,7 @@ EDGE, SMALLEST = 1e15, 1e-18  # values are clipped to the first; products of val
 class Postings(NamedTuple):
     squared: bool
     rows: np.ndarray  # the row number of each place
-    sizes: np.ndarray  # for each place; NaN in the padding
+    sizes: np.ndarray  # for each place; infinite in the padding
     least_size: float
     level: bool  # all rows that share no column with a query are at one and the same distance
     starts: np.ndarray  # for each column
@@ -102,10 +102,11 @@ def _scan(
             else:
                 sums += magnitude(minimum(maximum(values, min(value, 0)), max(value, 0)))
         lower = fma(sums, -2.0, load(postings.sizes, first, LANES))
-        hits = bits(lower <= state.bound - size) if wanted > 0 else 0
-        if hits:
-            store(costs, 0, lower)
-            hits &= bits(sums == 0.0) if walked else -1
+        if wanted <= 0 or not any_within(lower, state.bound - size):
+            continue
+        store(costs, 0, lower)
+        hits = bits(lower <= state.bound - size) & first_bits(len(postings.rows) - first)
+        hits &= bits(sums == 0.0) if walked else -1
         while hits:
             at = lowest_bit(hits)
             hits, wanted = hits & hits - 1, wanted - 1
@@ -151,7 +152,7 @@ class Inverted(Engine):
         self.postings = Postings(
             self.squared,
             rows,
-            np.r_[sizes, np.full(length - len(rows), np.nan)].astype(np.float32),
+            np.r_[sizes, np.full(length - len(rows), np.inf)].astype(np.float32),
             float(np.float32(sizes.min())),
             unit and bool(values.min(initial=1) > SMALLEST),
             np.r_[0, np.cumsum(counts * ~is_common, dtype=np.int64)],

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import kernel, step
-from knearest.compiled.memory import CACHE_LINE, frozen, load, pointer, prefetch, reinterpret, scratch
+from knearest.compiled.memory import CACHE_LINE, frozen, load, pointer, prefetch, reinterpret, scratch, store
 from knearest.compiled.threads import run_spans, run_tasks
-from knearest.compiled.vector import fma, lane_count, largest, magnitude, maximum, total
+from knearest.compiled.vector import fma, lane_count, largest, magnitude, maximum, minimum, total
 from knearest.metrics.geometry import Space
 from knearest.search.coordinates import Points
 
@@ -197,18 +197,12 @@ def fetch_row(points: np.ndarray, row: int) -> None:
 
 
 @step
-def fit_box(points: np.ndarray, members: np.ndarray, start: int, stop: int, low: Any, high: Any) -> None:
-    """The smallest box around a non-empty range of members."""
-    columns = points.shape[1]
-    for axis in range(columns):
-        low[axis], high[axis] = np.inf, -np.inf
-    for at in range(start, stop):
-        fetch_row(points, members[min(at + 16, len(members) - 1)])
-        row = pointer(points, members[at] * columns)
-        for axis in range(columns):
-            value = np.float64(row[axis])
-            low[axis] = value if value < low[axis] else low[axis]
-            high[axis] = value if value > high[axis] else high[axis]
+def grow_box(point: Any, box: Any, width: int, like: Any, first: bool) -> None:
+    """Make a box, stored as its low then its high corner, take in a point; or be just that point if it is the `first`."""
+    for at in range(0, width, lane_count(like)):
+        values = load(point, at, like)
+        store(box, at, values if first else minimum(load(box, at, like), values))
+        store(box, width + at, values if first else maximum(load(box, width + at, like), values))
 
 
 @step

@@ -8,6 +8,7 @@ import numpy as np
 
 from knearest.compiled.target import TARGET
 from knearest.metrics.geometry import NORMS, Geometry, Space
+from knearest.search.bits import Bits
 from knearest.search.coordinates import KEPT_BYTES, Points
 from knearest.search.engine import Engine, OutOfRangeError
 from knearest.search.inverted import Inverted
@@ -19,7 +20,9 @@ from knearest.search.tree import MOST_COLUMNS, Tree
 
 FEW_COLUMNS = 6  # up to here a tree is never far behind, and the scan's bytes a row would outweigh the data
 FEW_ROWS = 1024  # up to here a survey would cost more than a wrong choice
+FIRST_KEPT_BYTES = 2**28  # the first build may hold more coordinates than one that a search sets off
 TREE_CELL = 96
+SCAN_TOLL = 6000  # a query: lacking upper bounds, a scan offers and confirms more rows than a tree
 PROBES = 24  # queries that show whether a rotation would serve the rest
 ROTATED_BYTES = 2**26 + 2**25  # the most that a search may add to an index
 
@@ -33,12 +36,10 @@ def _block_rows(survey: Survey, rows: int, columns: int) -> tuple[int, float]:
     """The best size of block for a scan, and its cost a query. Small blocks are skipped more, but each costs a toll."""
     sizes = (256, 512, 1024, 2048, 4096)
     costs = [
-        rows
-        / size
-        * (columns / 2 + 30 + survey.share_visited(rows / size) * (size * _scan_cost(columns) + 2 * columns + 100))
+        rows / size * (columns / 2 + 30 + survey.block_share(size) * (size * _scan_cost(columns) + 2 * columns + 100))
         for size in sizes
     ]
-    return sizes[int(np.argmin(costs))], min(costs)
+    return sizes[int(np.argmin(costs))], min(costs) + SCAN_TOLL
 
 
 def prefers_tree(columns: int, tree_cost: float, scan_cost: float) -> bool:
@@ -48,19 +49,19 @@ def prefers_tree(columns: int, tree_cost: float, scan_cost: float) -> bool:
 def choose_engine(points: Points) -> tuple[Engine, float]:
     """The engine for some points, and the share of them that a query is expected to look at."""
     rows, columns = points.count, points.columns
+    if points.geometry.space == Space.BIT_RATIO:
+        return Bits(points), 1.0
     if points.geometry.space not in NORMS:
         return Scan(points, 4096), 1.0
     if columns <= FEW_COLUMNS or rows <= FEW_ROWS:
-        share, block_rows, scan_cost = (
-            min(1, 50 * 2 ** min(columns, 30) / rows),
-            FEW_ROWS,
-            rows * _scan_cost(columns) + 2000,
-        )
+        visited, share, block_rows = min(rows, 50 * 2 ** min(columns, 30)), 1.0, FEW_ROWS
+        scan_cost = rows * _scan_cost(columns) + SCAN_TOLL
     else:
         survey = Survey(points)
-        share, (block_rows, scan_cost) = survey.share_visited(rows / TREE_CELL), _block_rows(survey, rows, columns)
-    if prefers_tree(columns, rows * share * (0.3 * columns + 2), scan_cost):
-        return Tree(points, rows * share), share
+        block_rows, scan_cost = _block_rows(survey, rows, columns)
+        visited, share = rows * survey.leaf_share(TREE_CELL), survey.block_share(block_rows)
+    if prefers_tree(columns, visited * (0.55 * columns + 1), scan_cost):
+        return Tree(points, visited), visited / rows
     return Scan(points, block_rows), share
 
 
@@ -77,14 +78,15 @@ class Plan:
     ) -> None:
         self.data, self.rows, self.share, self.tail_work = data, rows, 1.0, 0
         self.rotation: Rotation | None = None
+        self.rotated_share = 1.0
         self.rotated: tuple[int, Engine] | None = None  # the number of axes, and an engine on them
         self.engine: Engine
         if geometry is not None:
             if device != "cpu":
-                self.engine = gpu_package().make_engine(Points(data, rows, geometry, threads, keep=False), device)
+                self.engine = gpu_package().make_engine(Points(data, rows, geometry, threads, kept_bytes=0), device)
                 return
             with suppress(OutOfRangeError):
-                self.engine, self.share = choose_engine(Points(data, rows, geometry, threads))
+                self.engine, self.share = choose_engine(Points(data, rows, geometry, threads, FIRST_KEPT_BYTES))
                 return
         self.engine = Plain(np.arange(len(data)) if rows is None else rows, data.shape[1])
 
@@ -118,14 +120,16 @@ class Plan:
         engine, rotated = self.engine, self.rotated
         assert isinstance(engine, Scan)
         rows, columns = engine.count, engine.blocks.columns
-        rotation = self.rotation = self.rotation or Rotation(
-            Points(self.data, self.rows, engine.geometry, threads, keep=False)
-        )
+        if (rotation := self.rotation) is None:
+            rotation = self.rotation = Rotation(Points(self.data, self.rows, engine.geometry, threads, kept_bytes=0))
+            if len(rotation.axes):
+                survey = Survey(Points(self.data, self.rows, rotation.geometry(128), threads, kept_bytes=0))
+                self.rotated_share = survey.block_share(1024)
         if not (widths := self._widths(engine, len(rotation.axes))).size:
             return engine
-        confirming = 200 + self.data[0].nbytes / 4
+        confirming = 250 + self.data[0].nbytes / 3
         survivors = rotation.survivors(probes, limits, widths)
-        searching = rows * (self.share * _scan_cost(widths) + survivors * confirming) + columns * widths / 12
+        searching = rows * (self.rotated_share * _scan_cost(widths) + survivors * confirming) + columns * widths / 12
         passes = np.where(4 * len(self.data) * widths > KEPT_BYTES, 2, 1)
         building = rows * (passes * columns * (widths / 12 + 3) + 8 * widths) * (widths != (rotated and rotated[0]))
         costs = queries * searching + building

@@ -13,7 +13,7 @@ from knearest.compiled.threads import one_blas_thread, run_spans
 from knearest.metrics.geometry import Geometry
 from knearest.search.coordinates import Points, coordinates_of, slack_of
 
-MOST_AXES = 320
+MOST_AXES = 288
 SCREEN_LOOSENESS = 1.02  # what 8-bit codes add, roughly
 TEACHERS, WITNESSES = 3072, 1024  # sample rows that choose the axes, and others that show how well they serve
 
@@ -27,7 +27,7 @@ def _product(left: np.ndarray, right: np.ndarray, threads: int) -> np.ndarray:
 
 def _principal_axes(sample: np.ndarray, threads: int) -> np.ndarray:
     """Nearly orthonormal lines, most important first, from one round of subspace iteration on a centred sample."""
-    start = sample.T if sample.shape[1] <= 1.25 * MOST_AXES else _product(sample[:MOST_AXES], sample.T, threads)
+    start = sample.T if sample.shape[1] <= MOST_AXES else _product(sample[:MOST_AXES], sample.T, threads)
     spanning = _product(start, sample, threads).astype(np.float64)
     with one_blas_thread():
         values, vectors = np.linalg.eigh(spanning @ spanning.T)

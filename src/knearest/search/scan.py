@@ -19,7 +19,7 @@ from knearest.search.collector import Collector, begin, candidate, candidates_of
 from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, check_range, padded
 from knearest.search.ordering import LOW_HALF, arrange, spare_for
-from knearest.search.partition import Cells, box_cost, fetch_row, fit_box, for_cells, partition
+from knearest.search.partition import Cells, box_cost, fetch_row, for_cells, grow_box, partition
 from knearest.search.screens import counts, norms
 from knearest.search.screens.screen import LANES, QUERY_TERMS, ROW_TERMS, Frame, Screen
 
@@ -28,20 +28,18 @@ SCREENS = {
     Space.L2: norms.L2_SCREEN,
     Space.MAX: norms.MAX_SCREEN,
     Space.UNEQUAL: counts.UNEQUAL_SCREEN,
-    Space.BIT_RATIO: counts.RATIO_SCREEN,
     Space.PRESENT_L2: counts.PRESENT_SCREEN,
 }
 PARTY = 64  # visitors whose hits fit in one word
 THRESHOLD = QUERY_TERMS - 1
 SPARE_BYTES = 64  # an encoder may write this far past the end of its line
-WITNESSES = 15  # rows that decide a block's centre and unit
+WITNESSES = 48  # rows that decide a block's centre and unit
 
 
 class Blocks(NamedTuple):
     cells: Cells
     columns: int
     space: int
-    ratio: tuple[float, ...]
     line_bytes: int
     first_tiles: np.ndarray  # for each node, as are the next three
     boxes: np.ndarray  # (nodes, 3, padded columns): the low corner, the high corner and the centre
@@ -75,7 +73,6 @@ def _frame(blocks: Blocks, node: int, local: Any) -> Frame:
         box,
         blocks.units[node],
         pointer(blocks.extremes, 2 * node),
-        blocks.ratio,
         local,
     )
 
@@ -86,35 +83,31 @@ def _median_of_three(a: float, b: float, c: float) -> float:
 
 
 @step
-def _fit_frame(
-    points: np.ndarray, members: np.ndarray, start: int, count: int, blocks: Blocks, node: int, sums: Any
-) -> None:
-    """Choose a block's centre and unit from a few of its rows, by medians, so that outliers move neither."""
-    columns, width = blocks.columns, blocks.boxes.shape[2]
-    low = pointer(blocks.boxes, 3 * node * width)
-    high, centre = pointer(low, width), pointer(low, 2 * width)
-    fit_box(points, members, start, start + count, low, high)
-    for at in range(3 * width):
-        sums[at] = 0.0
-    for witness in range(3 * WITNESSES):
-        row, part = (
-            pointer(points, members[start + witness * count // (3 * WITNESSES)] * columns),
-            pointer(sums, witness % 3 * width),
-        )
-        for axis in range(columns):
-            part[axis] += row[axis]
-    extent = 1e-150
-    for axis in range(columns):
-        centre[axis] = _median_of_three(sums[axis], sums[width + axis], sums[2 * width + axis]) / WITNESSES
-        extent = max(extent, high[axis] - centre[axis], centre[axis] - low[axis])
-    reaches = scratch(np.float64, 3)
+def _widen(points: np.ndarray, line: int, point: Any) -> None:
+    row = pointer(points, line * points.shape[1])
+    for axis in range(points.shape[1]):
+        point[axis] = row[axis]
+
+
+@step
+def _fit_frame(points: np.ndarray, members: Any, count: int, blocks: Blocks, node: int, work: Any) -> None:
+    """Choose a block's centre and unit from three groups of its rows, by medians, so that outliers move neither."""
+    width, point, zeros = blocks.boxes.shape[2], work, splat(0.0, LANES)
+    centre, sums, reaches = pointer(blocks.boxes, (3 * node + 2) * width), pointer(work, width), scratch(np.float64, 3)
+    for at in range(0, 3 * width, LANES):
+        store(sums, at, zeros)
+    for witness in range(WITNESSES):
+        _widen(points, members[witness * count // WITNESSES], point)
+        for at in range(0, width, LANES):
+            store(sums, witness % 3 * width + at, load(sums, witness % 3 * width + at, LANES) + load(point, at, LANES))
+    for axis in range(width):
+        centre[axis] = _median_of_three(sums[axis], sums[width + axis], sums[2 * width + axis]) / (WITNESSES // 3)
     reaches[0] = reaches[1] = reaches[2] = 0.0
     for witness in range(WITNESSES):
-        row = pointer(points, members[start + witness * count // WITNESSES] * columns)
-        for axis in range(columns):
-            reaches[witness % 3] = max(reaches[witness % 3], abs(row[axis] - centre[axis]))
-    usual = 2 * _median_of_three(reaches[0], reaches[1], reaches[2])
-    blocks.units[node] = usual if 1e-150 < usual < extent else extent
+        _widen(points, members[witness * count // WITNESSES], point)
+        reaches[witness % 3] = max(reaches[witness % 3], box_cost(Space.MAX, point, centre, centre, width, zeros))
+    usual, widest = _median_of_three(reaches[0], reaches[1], reaches[2]), max(reaches[0], reaches[1], reaches[2])
+    blocks.units[node] = max(1.2 * (usual if usual else widest if widest else 1.0), 1e-150)
 
 
 @cache
@@ -130,17 +123,23 @@ def _encoder(screen: Screen) -> Compiled:
         work: np.ndarray,
         line: np.ndarray,
     ) -> None:
-        columns, width, starts, point = blocks.columns, blocks.boxes.shape[2], blocks.cells.starts, pointer(work, 0)
+        ahead, width, starts, point = (
+            2 + 128 // blocks.columns,
+            blocks.boxes.shape[2],
+            blocks.cells.starts,
+            pointer(work, 0),
+        )
         for node in range(first_node, stop_node):
             start, count = starts[node] - starts[first_node], starts[node + 1] - starts[node]
-            if count and blocks.space <= Space.MAX:
-                _fit_frame(points, members, start, count, blocks, node, pointer(work, width))
+            framed, rows = count > 0 and blocks.space <= Space.MAX, pointer(members, start)
+            if framed:
+                _fit_frame(points, rows, count, blocks, node, point)
             frame = _frame(blocks, node, reinterpret(pointer(work, width), np.float32))
             for at in range(count):
-                fetch_row(points, members[start + min(at + 2, count - 1)])
-                row = pointer(points, members[start + at] * columns)
-                for axis in range(columns):
-                    point[axis] = row[axis]
+                fetch_row(points, rows[min(at + ahead, count - 1)])
+                _widen(points, rows[at], point)
+                if framed:
+                    grow_box(point, frame.box, width, splat(0.0, LANES), at == 0)
                 tile, place = blocks.first_tiles[node] + at // TILE_ROWS, at % TILE_ROWS
                 blocks.terms[tile, 0, place], blocks.terms[tile, 1, place] = encode_row(frame, point, pointer(line, 0))
                 codes = pointer(blocks.codes, tile * TILE_ROWS * blocks.line_bytes)
@@ -312,7 +311,6 @@ class Scan(Engine):
             cells,
             columns,
             int(geometry.space),
-            tuple(map(float, geometry.ratio)),
             line_bytes,
             first_tiles,
             np.zeros((nodes, 3, self.width)),

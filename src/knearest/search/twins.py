@@ -94,9 +94,11 @@ def _are_common(rows: Any) -> bool:
     count = rows.shape[0]
     size = min(count, 6 * math.isqrt(count))
     sample = rows[scattered(count, size)]
+    if isinstance(sample, np.ndarray):  # some of the columns will do, since a false alarm only costs a pass
+        sample = np.nan_to_num(sample[:, :: 1 + sample.shape[1] // 64])
+    weights = np.sqrt(np.arange(2.0, sample.shape[1] + 2))
     with np.errstate(all="ignore"):
-        weights = np.sqrt(np.arange(2.0, sample.shape[1] + 2))
-        sums = np.nansum(sample * weights, axis=1) if isinstance(sample, np.ndarray) else sample @ weights
+        sums = (sample * weights).sum(axis=1) if isinstance(sample, np.ndarray) else sample @ weights
     sizes = np.unique(sums, return_counts=True)[1]
     in_sample = (sizes * (sizes - 1)).sum() / size * count / size
     # The sample takes one row from each stretch, so it misses twins that lie side by side.
@@ -122,4 +124,5 @@ def find_twins(rows: Any, threads: int) -> Twins | None:
     )
     twins = Twins(np.empty(count, np.int32), np.full(count, NO_TWIN, np.int32), 0)
     table = np.full(1 << (3 * count // 2).bit_length(), NO_TWIN, np.int32)
-    return twins._replace(points=_link(content, offsets, hashes, table, twins))
+    points = _link(content, offsets, hashes, table, twins)
+    return twins._replace(points=points) if points < count else None

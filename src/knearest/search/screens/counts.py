@@ -1,4 +1,4 @@
-"""The screens that need no frame: packed bits, hashed values, and float32 values with gaps."""
+"""The screens that need no frame: hashed values, and float32 values with gaps."""
 
 from typing import Any
 
@@ -6,47 +6,9 @@ import numpy as np
 
 from knearest.compiled import tiles
 from knearest.compiled.jit import step
-from knearest.compiled.memory import load, reinterpret
-from knearest.compiled.tiles import BITS_A_BYTE
-from knearest.compiled.vector import bits, convert, fma, maximum, splat, total
-from knearest.search.screens.screen import LANES, Frame, Screen, float32_rounding
-
-# BIT_RATIO. With n the number of true columns, differ = n_q + n_x − 2·both and neither = columns − n_q − n_x + both,
-# so each side of the ratio is linear in `both` and n_x. The counts are exact in float32, so only the division rounds.
-
-
-@step
-def _pack(frame: Frame, point: Any, line: Any) -> float:
-    """Returns the number of true columns."""
-    counts = splat(0.0, LANES)
-    for at in range(0, frame.width, LANES):
-        true = load(point, at, LANES) != 0.0
-        counts += convert(true, np.float64)
-        for part in range(LANES // BITS_A_BYTE):
-            line[at // BITS_A_BYTE + part] = bits(true) >> part * BITS_A_BYTE & (1 << BITS_A_BYTE) - 1
-    return total(counts)
-
-
-@step
-def _ratio_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
-    count = _pack(frame, point, line)
-    a, b, c, _, e = frame.ratio
-    return (a - b) * count, (c - e) * count
-
-
-@step
-def _ratio_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
-    count = _pack(frame, point, line)
-    a, b, c, _, e = frame.ratio
-    terms[0], terms[1] = (a - b) * count + b * frame.columns, (c - e) * count + e * frame.columns
-    return 1.0, -1e-6
-
-
-@step
-def _ratio_bounds(frame: Frame, both: Any, above: Any, below: Any, terms: Any) -> Any:
-    a, b, c, d, e = frame.ratio
-    return fma(both, b - 2 * a, above + terms[0]) / maximum(fma(both, d + e - 2 * c, below + terms[1]), 1.0)
-
+from knearest.compiled.memory import reinterpret
+from knearest.compiled.vector import maximum
+from knearest.search.screens.screen import Frame, Screen, float32_rounding
 
 # UNEQUAL. Each value becomes a byte. Equal values get equal bytes, so counting unequal bytes can only fall short.
 
@@ -96,9 +58,6 @@ def _present_bounds(frame: Frame, squares: Any, over_present: Any, _: Any, terms
     return squares * maximum(over_present, terms[0])
 
 
-RATIO_SCREEN = Screen(
-    "ratio", tiles.COMMON_BITS, lambda columns: -(-columns // BITS_A_BYTE), _ratio_row, _ratio_query, _ratio_bounds
-)
 UNEQUAL_SCREEN = Screen("unequal", tiles.EQUAL_BYTES, int, _hash_row, _hash_query, _unequal_bounds)
 PRESENT_SCREEN = Screen(
     "present", tiles.PRESENT_SQUARES, lambda columns: 4 * columns, _copy_row, _copy_query, _present_bounds

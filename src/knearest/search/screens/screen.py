@@ -19,7 +19,6 @@ class Frame(NamedTuple):
     box: Any
     unit: float
     extremes: Any  # two numbers, at first zero, that `encode_row` may raise
-    ratio: Any  # see `Geometry`
     local: Any  # float32 scratch, a line long
 
 

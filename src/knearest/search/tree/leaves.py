@@ -13,7 +13,7 @@ from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import pointer, scratch, store
 from knearest.compiled.vector import convert, lane_count, largest, smallest, splat, where
 from knearest.metrics.geometry import Space
-from knearest.search.partition import Cells, fit_box
+from knearest.search.partition import Cells, fetch_row
 
 LANES, BOX_LANES, STEPS = 16, 4, 65535
 MOST_LANES = 32
@@ -37,15 +37,19 @@ def encode(leaves: Leaves, points: np.ndarray, members: np.ndarray, first_node: 
         start, count = starts[node] - starts[first_node], starts[node + 1] - starts[node]
         if not count:
             continue
-        low, high = pointer(leaves.boxes, 2 * node * width), pointer(leaves.boxes, (2 * node + 1) * width)
-        fit_box(points, members, start, start + count, low, high)
-        size = 1e-150
+        codes, rows = pointer(leaves.codes, starts[node] * columns), pointer(members, start)
+        low, high, size = pointer(leaves.boxes, 2 * node * width), pointer(leaves.boxes, (2 * node + 1) * width), 1e-150
+        for at in range(start + count, min(start + 2 * count, len(members))):
+            fetch_row(points, members[at])  # for the next leaf
         for axis in range(columns):
-            size = max(size, (high[axis] - low[axis]) / STEPS, abs(low[axis]) * 1e-15)
+            values, least, most = pointer(points, axis), np.inf, -np.inf
+            for at in range(count):
+                value = np.float64(values[rows[at] * columns])
+                least, most = value if value < least else least, value if value > most else most
+            low[axis], high[axis], size = least, most, max(size, (most - least) / STEPS, abs(least) * 1e-15)
         leaves.steps[node, 0], leaves.steps[node, 1] = size, 1 / size
-        codes, rows, per_step = pointer(leaves.codes, starts[node] * columns), pointer(members, start), 1 / size
         for axis in range(columns):
-            values, corner = pointer(points, axis), low[axis]
+            values, corner, per_step = pointer(points, axis), low[axis], 1 / size
             for at in range(count):
                 codes[axis * count + at] = np.int32((values[rows[at] * columns] - corner) * per_step + 0.5)
 
