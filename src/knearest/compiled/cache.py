@@ -26,7 +26,7 @@ from numba.core.serialize import dumps
 from knearest.compiled.target import TARGET
 
 # The layers that hold kernels. A kernel can call only into its own layer and those before it.
-LAYERS = ("compiled", "metrics", "search", "voting", "tables", "tuning", "model")
+LAYERS = ("compiled", "metrics", "search", "voting", "tables", "tuning", "model", "gpu")
 DIGEST_SIZE = hashlib.sha256().digest_size
 
 

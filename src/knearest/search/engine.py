@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from knearest.compiled.threads import MOST_THREADS
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector, Reach
 from knearest.search.partition import Splits
@@ -18,6 +19,8 @@ class Engine(ABC):
     width: int = 0  # coordinates come padded with zeros to this many columns
     work_a_query: int  # roughly, in products of bytes; it sizes batches
     best_batch: int = 4096
+    batch_bytes: int = 0  # if set, the memory of a batch, whatever the number of threads
+    most_threads: int = MOST_THREADS
 
     @cached_property
     def reach(self) -> Reach:

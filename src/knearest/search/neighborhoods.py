@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,28 +94,40 @@ def _holds_mass(store: Store, found: Found, k: int, own: np.ndarray | None, mass
     return masses.sum(axis=1) >= k
 
 
+class _Poll(NamedTuple):
+    store: Store
+    leave_out: bool
+    k: int
+    mass: Mass
+    threads: int
+    deliver: Deliver
+
+
+def _fill_mass(poll: _Poll, depth: int, batch: Batch) -> None:
+    """Search to `depth` points, and deeper for the queries whose points weigh too little."""
+    store, leave_out, k, mass, threads, deliver = poll
+    found = store.collect(batch, depth, depth + SPARE, np.inf)
+    if mass.of_row is None and not np.count_nonzero(found.dropped):  # each point then weighs at least 1
+        deliver(batch.numbers, found)
+        return
+    seen = found.counts + found.dropped
+    settled = (seen < depth) | (seen >= store.points) | (mass.of_row is None)
+    if not settled.all():
+        settled |= _holds_mass(store, found, k, batch.numbers if leave_out else None, mass)
+    _complete(store, batch, found, settled, threads, deliver)
+    if not settled.all():
+        deeper = min(GROWTH * depth, store.points)
+        for part in _parts(batch, np.flatnonzero(~settled), deeper, deeper + SPARE, threads):
+            _fill_mass(poll, deeper, batch.subset(part))
+
+
 def visit_nearest(
     store: Store, queries: Any, leave_out: bool, k: int, mass: Mass, threads: int, deliver: Deliver
 ) -> None:
     """Deliver each query's points up to the distance at which their mass reaches k, with all ties there."""
-
-    def search(batch: Batch, depth: int) -> None:
-        found = store.collect(batch, depth, depth + SPARE, np.inf)
-        if mass.of_row is None and not np.count_nonzero(found.dropped):  # each point then weighs at least 1
-            deliver(batch.numbers, found)
-            return
-        seen = found.counts + found.dropped
-        settled = (seen < depth) | (seen >= store.points) | (mass.of_row is None)
-        if not settled.all():
-            settled |= _holds_mass(store, found, k, batch.numbers if leave_out else None, mass)
-        _complete(store, batch, found, settled, threads, deliver)
-        if not settled.all():
-            deeper = min(GROWTH * depth, store.points)
-            for part in _parts(batch, np.flatnonzero(~settled), deeper, deeper + SPARE, threads):
-                search(batch.subset(part), deeper)
-
     depth = min(leave_out + math.ceil(mass.rows_to_fill(k)), store.points)
-    store.for_batches(queries, depth, depth + SPARE, threads, lambda batch: search(batch, depth))
+    work = partial(_fill_mass, _Poll(store, leave_out, k, mass, threads, deliver), depth)
+    store.for_batches(queries, depth, depth + SPARE, threads, work)
 
 
 def visit_within(store: Store, queries: Any, radii: np.ndarray, threads: int, deliver: Deliver) -> None:

@@ -60,7 +60,7 @@ def choose_engine(points: Points) -> tuple[Engine, float]:
         survey = Survey(points)
         block_rows, scan_cost = _block_rows(survey, rows, columns)
         visited, share = rows * survey.leaf_share(TREE_CELL), survey.block_share(block_rows)
-    if prefers_tree(columns, visited * (0.55 * columns + 1), scan_cost):
+    if prefers_tree(columns, visited * (0.65 * columns + 1), scan_cost):
         return Tree(points, visited), visited / rows
     return Scan(points, block_rows), share
 

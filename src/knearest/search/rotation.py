@@ -27,7 +27,7 @@ def _product(left: np.ndarray, right: np.ndarray, threads: int) -> np.ndarray:
 
 def _principal_axes(sample: np.ndarray, threads: int) -> np.ndarray:
     """Nearly orthonormal lines, most important first, from one round of subspace iteration on a centred sample."""
-    start = sample.T if sample.shape[1] <= MOST_AXES else _product(sample[:MOST_AXES], sample.T, threads)
+    start = sample.T if sample.shape[1] <= 1.5 * MOST_AXES else _product(sample[:MOST_AXES], sample.T, threads)
     spanning = _product(start, sample, threads).astype(np.float64)
     with one_blas_thread():
         values, vectors = np.linalg.eigh(spanning @ spanning.T)

@@ -90,7 +90,8 @@ class Store(ABC):
 def batch_limit(engine: Engine, k: int, width: int, threads: int) -> int:
     """The most queries whose collector and running time stay within bounds."""
     line = 12 * room_for(k, width) + 8 * capacity_for(k, width) * (engine.slots(2**20) == 2**20) + 16 * engine.width
-    return max(1, min(min(BATCH_BYTES, ALL_BATCHES_BYTES // threads) // line, MOST_WORK // engine.work_a_query))
+    room = engine.batch_bytes or min(BATCH_BYTES, ALL_BATCHES_BYTES // threads)
+    return max(1, min(room // line, MOST_WORK // engine.work_a_query))
 
 
 def run_batches(
@@ -101,6 +102,6 @@ def run_batches(
         return work(0, 1)
     each = sum(engine.work_a_query for engine in engines) + 2000 * min(k, width)
     largest = max(1, min(engines[0].best_batch, batch_limit(engines[0], k, width, threads), MOST_WORK // each))
-    threads = max(1, min(threads, count * each // LEAST_WORK))
+    threads = max(1, min(threads, engines[0].most_threads, count * each // LEAST_WORK))
     batches = threads * -(-count // (largest * threads))
     return run_spans(work, count, -(-count // batches), threads)
