@@ -239,7 +239,8 @@ def test_a_damaged_file_is_refused(read, content, message):
 
 def test_what_is_assumed_is_said(read):
     assert "most of it is numbers" in read(joined("x,y", *["0,a", "1,a", "2,b", "3+,b"] * 5)).notes[0]
-    assert "line 3" in read("a,b,c\n1,2,3\n4,5\n6,7,8\n").notes[0]
+    assert "Skipped 2 lines among" in read("a,b\n1,2\n,\n\n3,4\n\n").notes[0]
+    assert "Line 3" in read("a,b,c\n1,2,3\n4,5\n6,7,8\n").notes[0]
     assert "'A' was read as 'a'" in read("x,y\na,1\na,2\nA,3\n").notes[0]
     assert read("x,y\na,1\na,2\nA,3\n", keep_case=True).frame["x"].to_list() == ["a", "a", "A"]
     assert read(TEXT).notes == []

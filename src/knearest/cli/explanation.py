@@ -86,15 +86,16 @@ def _say_neighbors(model: TableModel, it: Explanation, block: Table, at: int, to
     names = [column.name for column in model.columns if column.kind in ("id", "text")][:1]
     own = {name: block.cells[found][at] for name, found in match_names(names, block.cells.columns).items()}
     own |= block.frame.row(at, named=True)
-    room, hidden = max(NARROWEST, shutil.get_terminal_size().columns), 0
+    room = max(NARROWEST, shutil.get_terminal_size().columns)
+    fitting: dict[str, list[str]] = {}
     for name in [*names, *sorted(weights, key=lambda name: -weights[name])]:
         column = [shown(name, 30), *(shown(cell, 24) for cell in [own.get(name), *rows[name]])]
-        if hidden or sum(max(map(len, cells)) + 2 for cells in [*columns, column]) > room + 2:
-            hidden += 1
-        else:
-            columns.append(column)
+        if sum(max(map(len, cells)) + 2 for cells in [*columns, *fitting.values(), column]) > room + 2:
+            break
+        fitting[name] = column
+    columns += [fitting[name] for name in [*names, *weights] if name in fitting]  # in the table's own order
     say_table([cells[0] for cells in columns], list(zip(*columns, strict=True))[1:], ">")
     if rest := len(it.rows) - count:
         say(f"… and {counted(rest, 'more neighbour')}, with {percent(it.shares[top:].sum())} of the vote (see --top).")
-    if hidden:
+    if hidden := len(names) + len(weights) - len(fitting):
         say(f"… and {counted(hidden, 'more column')}, of less weight (see --json).")

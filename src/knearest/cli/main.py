@@ -61,8 +61,8 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     """Runs a command and exits: with 0, with 1 for a mistake in the input, or with 2 for one in the arguments."""
     if arguments is None:
-        # Imports make a million objects that are never garbage. Searching them costs a fifth of a short run.
-        gc.set_threshold(200_000)
+        # Imports make many objects and no garbage, and searching them slows a short run. `working` collects again.
+        gc.disable()
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,5 +1,6 @@
 """Talking to the user: results on standard output, messages on standard error, and users' text as plain text."""
 
+import gc
 import json
 import re
 import sys
@@ -63,6 +64,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) 
 def working(description: str) -> Iterator[Callable[[float], None]]:
     """Long work: shows a bar in a terminal, and says so if kernels must be compiled. Yields `advance(share_done)`."""
     from numba.core import event
+
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
 
     class Announcer(event.Listener):
         def on_start(self, _: Any) -> None:

@@ -196,7 +196,7 @@ class ColumnReader:
         if dates.orders:
             order = self.options.dates or self.style.orders.get(name) or _only(dates.orders) or _only(self.file_orders)
             if not (order := order or self.trained.orders.get(name)):
-                cure = "Give --dates day-first or --dates month-first."
+                cure = f"Give --dates day-first or --dates month-first, or else {_option('category', name)}."
                 raise self._error(cells, dates.ambiguous(), "may have the day or the month first", cure)
             self.style.orders[name] = order
         values, odd = dates.values(order or "day-first"), dates.odd(order or "day-first")

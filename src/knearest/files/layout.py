@@ -232,6 +232,19 @@ class Layout:
 
     def rows(self, first: pl.DataFrame, grids: Iterator[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, pl.Series]]:
         """For each block, its rows of data under their names, and their lines."""
+        kept, short = 0, []
+        ends: list[int] = []  # the first and the last line so far
+        for grid in self._data_grids(first, grids):
+            if grid.height:
+                kept, ends = kept + grid.height, [(ends or grid["line"])[0], grid["line"][-1]]
+                short += grid.filter(pl.col("width") <= int(list(self.names)[-1]))["line"].head(1).to_list()
+                yield grid.select(list(self.names)).rename(self.names), grid["line"]
+        if ends and (skipped := ends[1] - ends[0] + 1 - kept):
+            self.notes.append(f"Skipped {counted(skipped, 'line')} among the rows (blank, comment or header).")
+        if short:
+            self.notes.append(f"Line {short[0]} is the first that ends early. Absent cells were read as missing.")
+
+    def _data_grids(self, first: pl.DataFrame, grids: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         held = first.filter(pl.col("line") >= self.first_line)
         for grid in grids:
             # The last rows wait for the next block: only at the end of the file can they be a footer.
@@ -258,17 +271,13 @@ class Layout:
         self.notes.append(f"Skipped the footer, from line {start.line} ({start.first[:40]!r}) on.")
         return grid.filter(pl.col("line") < start.line)
 
-    def _data(self, grid: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    def _data(self, grid: pl.DataFrame) -> pl.DataFrame:
         filled = pl.sum_horizontal(pl.col([*self.names, *self.skipped]).is_not_null())
         short = (pl.col("width") < self.body.width) | (filled == 1)
         other = pl.col("0").str.contains(r"^#( |$)|^```") & short
         if self.header and self.body.valued:
             other |= pl.all_horizontal(pl.col(str(place)) == cell for place, cell in self.header.cells.items())
         grid = grid.filter(filled > 0, ~other.fill_null(False))
-        self._check_widths(grid)
-        return grid.select(list(self.names)).rename(self.names), grid["line"]
-
-    def _check_widths(self, grid: pl.DataFrame) -> None:
         for place in grid.select(CELLS.exclude(*self.names, *self.skipped)).columns:
             if len(stray := grid.filter(pl.col(place).str.contains(r"\w"))):
                 raise TableError(
@@ -276,11 +285,7 @@ class Layout:
                     "A cell that holds the separator needs quotes around it. If the separator or the header was "
                     "misjudged, give --separator or --header."
                 )
-        if len(short := grid.filter(pl.col("width") <= int(list(self.names)[-1]))):
-            self.notes.append(
-                f"{counted(len(short), 'row')} ended early, first at line {short['line'][0]}. "
-                "The cells that are not there were read as missing."
-            )
+        return grid
 
 
 def _clean_name(cell: str) -> str:

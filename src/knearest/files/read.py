@@ -119,7 +119,7 @@ def _named_blocks(
             f"There is no header, so the columns are named column_1 to column_{len(layout.names)}. "
             f"If line {layout.first_line} does hold the names, give --header {layout.first_line}."
         )
-    yield from (block for block in layout.rows(first, source.blocks) if block[0].height)
+    yield from layout.rows(first, source.blocks)
 
 
 def _names_by_place(count: int, like: Template, source: str) -> list[str]:

@@ -15,7 +15,7 @@ from knearest.files.text import counted, percent, rounded, shown
 from knearest.files.training import file_rows
 from knearest.model.table_model import TableModel
 from knearest.report.evaluation import held_out_scores
-from knearest.report.style import INK, MUTED, plot_extra
+from knearest.report.style import INK, MOST_IN_LEGEND, MUTED, plot_extra
 
 with plot_extra():
     import jinja2
@@ -77,12 +77,14 @@ def _pictures(model: TableModel, columns: Sequence[str], scored: bool, suspects:
         "Each column's share of the distance between two rows.",
         partial(plots.plot_column_weights, model),
     )
-    add(
-        "Decision regions" if classifies and len(columns) != 1 else "What is predicted where",
-        "Training rows, over the predictions of a model with the same settings that sees only the columns shown.",
-        partial(plots.plot_regions, model, columns),
-        optional=not columns,
-    )
+    legible = bool(columns) or model.classes is None or len(model.classes) <= MOST_IN_LEGEND
+    if legible:
+        add(
+            "Decision regions" if classifies and len(columns) != 1 else "What is predicted where",
+            "Training rows, over the predictions of a model with the same settings that sees only the columns shown.",
+            partial(plots.plot_regions, model, columns),
+            optional=not columns,
+        )
     if scored:
         held = model.held_out()
         add(
@@ -106,7 +108,7 @@ def _pictures(model: TableModel, columns: Sequence[str], scored: bool, suspects:
             partial(plots.plot_regions, model, [max(numeric, key=partial(_relatedness, model))]),
             optional=True,
         )
-    if len(suspects):
+    if len(suspects) and legible:
         given = (shown if classifies else rounded)(model.targets[suspects[0]])
         add(
             "The most suspect row among its neighbours",

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from knearest.files.text import percent
+from knearest.files.text import counted, percent
 from knearest.report.maps import plot_neighbors, plot_regions, table_model
 from knearest.report.scores import confusion_matrix
 from knearest.report.style import (
@@ -77,7 +77,7 @@ def plot_column_weights(model: Any, ax: Axes | None = None, most: int = 15) -> A
     weights = sorted(table_model(model).column_weights.items(), key=lambda item: -item[1])
     names, shares = [literal(name, 26) for name, _ in weights[:most]], [share for _, share in weights[:most]]
     rest = sum(share for _, share in weights[most:])
-    ax = prepared(ax, f"{len(weights) - most:,} more columns share {percent(rest)}" if len(weights) > most else "")
+    ax = prepared(ax, f"and {counted(len(weights) - most, 'more column')}: {percent(rest)}" if weights[most:] else "")
     bars = ax.barh(range(len(shares)), shares, color=ACCENT, height=0.62)
     ax.bar_label(bars, list(map(percent, shares)), padding=4, color=MUTED)
     ax.set_yticks(range(len(names)), names, color=INK)
@@ -103,11 +103,13 @@ def plot_confusion(true: Any, predicted: Any, ax: Axes | None = None, most: int 
         ax.text(
             column + 0.5, line + 0.5, f"{counts[line, column]:,}", ha="center", va="center", color=colour, size=size
         )
-    names, middles = [literal(classes[place], 18) for place in kept], np.arange(len(kept)) + 0.5
-    slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    crowded = len(kept) * max(map(len, names)) > 56
-    ax.set_xticks(middles, names, size=min(10, 1.3 * size), **(slant if crowded else {}))
-    ax.set_yticks(middles, names, size=min(10, 1.3 * size))
+    names, middles = [literal(classes[place], 22) for place in kept], np.arange(len(kept)) + 0.5
+    heads = names
+    if len(kept) * max(map(len, names)) > 56:  # too long to stand side by side
+        heads = [str(place + 1) for place in range(len(kept))]
+        names = [f"{name}  {head}" for name, head in zip(names, heads, strict=True)]
+    ax.set_xticks(middles, heads, size=min(10, 1.1 * size))
+    ax.set_yticks(middles, names, size=min(10, 1.1 * size))
     ax.invert_yaxis()
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0, labelcolor=INK)

@@ -28,6 +28,7 @@ INK, MUTED, RULE, ACCENT = "#1c2430", "#5d6775", "#d9dde3", "#0072b2"
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers differ too.
 COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6f4e9c", "#8c8c3a")
 MARKERS = "os^Dv<>P"
+MOST_IN_LEGEND = 12
 
 
 def class_colours(count: int) -> Any:
@@ -63,7 +64,7 @@ def plain_numbers(*axes: Any) -> None:
 
 def legend_above(ax: Axes, handles: list[Any], labels: list[Any]) -> None:
     """A legend that covers no point. More entries than can be told apart get none."""
-    if len(handles) <= 12:
+    if len(handles) <= MOST_IN_LEGEND:
         names = [literal(label, 24) for label in labels]
         columns = max(1, min(len(names), 64 // (max(map(len, names)) + 5)))
         place: Any = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.3, "borderpad": 0}
