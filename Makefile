@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-scikit-learn lint format benchmark
+.PHONY: demo test test-scikit-learn test-gpu lint format benchmark benchmark-gpu
 
 demo: .venv/package.installed
 	$(BIN)/knearest evaluate examples/penguins.csv --target species
@@ -13,6 +13,10 @@ test: .venv/dev.installed
 # scikit-learn's own tests of its neighbour estimators, with ours swapped in.
 test-scikit-learn: .venv/dev.installed
 	$(BIN)/python tests/scikit_learn_suite.py
+
+# Installs PyTorch, without which `make test` skips these. They run on CPU tensors, and on a GPU if there is one.
+test-gpu: .venv/dev.installed .venv/torch.installed
+	$(BIN)/pytest tests/gpu $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -28,6 +32,9 @@ format: .venv/dev.installed
 benchmark: .venv/bench.installed
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
+benchmark-gpu: .venv/torch.installed
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
+
 # Dependency groups need a newer pip than most Pythons bring.
 .venv/package.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -35,6 +42,6 @@ benchmark: .venv/bench.installed
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/dev.installed .venv/bench.installed: .venv/%.installed: .venv/package.installed
+.venv/dev.installed .venv/bench.installed .venv/torch.installed: .venv/%.installed: .venv/package.installed
 	$(BIN)/python -m pip install --quiet --group $*
 	touch $@

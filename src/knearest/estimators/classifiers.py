@@ -118,6 +118,7 @@ class KNeighborsClassifier(Classifying, NearestVoting, neighbors.KNeighborsClass
         Scales each class's votes.
     tie_break : "first" gives a tied vote to the first of `classes_`, and "nearest" to the class with nearer voters.
     n_jobs : None uses every core that the process may use.
+    device : "cpu", or "cuda" to search on a GPU (docs/gpu.md).
 
     >>> model = KNeighborsClassifier(3).fit([[0], [1], [2], [3]], ["a", "a", "b", "b"])
     >>> model.predict([[1.1]]).tolist(), model.predict_proba([[1.5]]).tolist()
@@ -143,6 +144,7 @@ class KNeighborsClassifier(Classifying, NearestVoting, neighbors.KNeighborsClass
         n_jobs: int | None = None,
         class_weight: Any = None,
         tie_break: str = "first",
+        device: str = "cpu",
     ) -> None:
         super().__init__(
             n_neighbors,
@@ -156,6 +158,7 @@ class KNeighborsClassifier(Classifying, NearestVoting, neighbors.KNeighborsClass
         )
         self.class_weight = class_weight
         self.tie_break = tie_break
+        self.device = device
 
     def _outlier_label(self, output: int, silent: np.ndarray) -> Any:
         self._nobody_voted(silent)
@@ -164,7 +167,7 @@ class KNeighborsClassifier(Classifying, NearestVoting, neighbors.KNeighborsClass
 class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeighborsClassifier):
     """Classifies by the vote of all rows within `radius`.
 
-    Takes the arguments of scikit-learn's class, and `tie_break` as `KNeighborsClassifier` does.
+    Takes the arguments of scikit-learn's class, and `tie_break` and `device` as `KNeighborsClassifier` does.
     A query with no voter gets `outlier_label`: a label, one for each output, "most_frequent", or None for an error.
 
     >>> model = RadiusNeighborsClassifier(1.0, outlier_label=-1).fit([[0], [1], [5]], [7, 7, 8])
@@ -187,6 +190,7 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeigh
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         tie_break: str = "first",
+        device: str = "cpu",
     ) -> None:
         super().__init__(
             radius,
@@ -200,6 +204,7 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeigh
             n_jobs=n_jobs,
         )
         self.tie_break = tie_break
+        self.device = device
 
     # scikit-learn's checks demand that a classifier with sample or class weights answers every query. This one does
     # not by default, since a radius can be empty, so it takes neither.

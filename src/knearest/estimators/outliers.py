@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
-from knearest.estimators.searching import ANY_METRIC, NearestSearching
+from knearest.estimators.searching import ANY_METRIC, NearestSearching, takes_device
 from knearest.voting.density import Density
 from knearest.voting.poll import Poll
 
@@ -24,10 +24,12 @@ def _scores_new_rows(estimator: "LocalOutlierFactor") -> bool:
     return True
 
 
+@takes_device
 class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
     """Finds rows that lie in sparser surroundings than their neighbours do.
 
-    Takes the arguments of scikit-learn's class. Rows tied at the k-th distance share the remaining places.
+    Takes the arguments of scikit-learn's class, and `device` (docs/gpu.md). Rows tied at the k-th distance share the
+    remaining places.
 
     >>> LocalOutlierFactor(2).fit_predict([[0.0], [0.2], [0.5], [9.0]]).tolist()
     [1, 1, 1, -1]

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
-from knearest.estimators.searching import can_add_rows
+from knearest.estimators.searching import can_add_rows, takes_device
 from knearest.estimators.supervised import ANY_VOTE, NearestVoting, RadiusVoting, Supervised
 from knearest.estimators.targets import checked_values
 from knearest.voting.means import MeanTally
@@ -44,11 +44,13 @@ class Regressing(Supervised):
         self._outputs_2d = values.ndim == 2
 
 
+@takes_device
 class KNeighborsRegressor(Regressing, NearestVoting, neighbors.KNeighborsRegressor):
     """Predicts the mean of the k nearest rows. Rows tied at the k-th distance share the remaining places.
 
     Takes the arguments of scikit-learn's class, with the same defaults. `weights` also takes "inverse-square" and the
     other names in docs/answers.md, and `n_jobs=None` uses every core that the process may use.
+    `device="cuda"` searches on a GPU (docs/gpu.md).
 
     >>> KNeighborsRegressor(2).fit([[1]] * 5, [0, 0, 10, 10, 10]).predict([[1]]).tolist()
     [6.0]
@@ -57,10 +59,11 @@ class KNeighborsRegressor(Regressing, NearestVoting, neighbors.KNeighborsRegress
     _parameter_constraints: ClassVar = {**neighbors.KNeighborsRegressor._parameter_constraints, **ANY_VOTE}
 
 
+@takes_device
 class RadiusNeighborsRegressor(Regressing, RadiusVoting, neighbors.RadiusNeighborsRegressor):
     """Predicts the mean of all rows within `radius`, or NaN with a warning where there is none.
 
-    Takes the arguments of scikit-learn's class, with the same defaults.
+    Takes the arguments of scikit-learn's class, with the same defaults, and `device` (docs/gpu.md).
 
     >>> RadiusNeighborsRegressor(1.0).fit([[0], [1], [5]], [2, 4, 9]).predict([[0.5]]).tolist()
     [3.0]

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from copy import copy
-from functools import partial
+from functools import partial, wraps
+from inspect import Parameter, signature
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
@@ -21,6 +22,23 @@ from knearest.search.index import Index
 # `Index` judges a metric's name, since it knows more of them than scikit-learn does.
 ANY_METRIC = {"metric": [str, callable, DistanceMetric]}
 
+Estimator = TypeVar("Estimator", bound="Searching")
+
+
+def takes_device(cls: type[Estimator]) -> type[Estimator]:
+    """Add `device` to the arguments that a class inherits from scikit-learn, which reads them from the signature."""
+    inherited = cls.__init__
+
+    @wraps(inherited, assigned=())
+    def __init__(self: Estimator, *args: Any, device: str = "cpu", **kwargs: Any) -> None:
+        inherited(self, *args, **kwargs)
+        self.device = device
+
+    theirs, added = signature(inherited), Parameter("device", Parameter.KEYWORD_ONLY, default="cpu")
+    vars(__init__)["__signature__"] = theirs.replace(parameters=[*theirs.parameters.values(), added])
+    cls.__init__ = __init__  # type: ignore[assignment, method-assign]
+    return cls
+
 
 def can_add_rows(estimator: Any) -> bool:
     """Whether `partial_fit` exists: a new row would need a new column in every line of precomputed distances."""
@@ -33,6 +51,8 @@ class Searching(BaseEstimator):
     # What scikit-learn reads from a neighbours object that it is handed in place of rows, with `_fit_X`.
     _fit_method: ClassVar = "brute"
     _tree: ClassVar = None
+
+    device: str
 
     @property
     def _fit_X(self) -> Any:
@@ -61,7 +81,7 @@ class Searching(BaseEstimator):
         if callable(metric) and issparse(rows):
             metric = partial(on_sparse_rows, metric)
         try:
-            return Index(rows, metric, p=p, metric_params=params or None, n_jobs=self.n_jobs)
+            return Index(rows, metric, p=p, metric_params=params or None, n_jobs=self.n_jobs, device=self.device)
         except ValueError as error:
             raise reworded(error, rows, self.metric) from None
 

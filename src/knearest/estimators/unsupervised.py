@@ -6,7 +6,14 @@ import numpy as np
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
-from knearest.estimators.searching import ANY_METRIC, NearestSearching, RadiusSearching, Searching, can_add_rows
+from knearest.estimators.searching import (
+    ANY_METRIC,
+    NearestSearching,
+    RadiusSearching,
+    Searching,
+    can_add_rows,
+    takes_device,
+)
 
 
 class Unsupervised(Searching):
@@ -28,8 +35,11 @@ class Unsupervised(Searching):
         return self.n_samples_fit_
 
 
+@takes_device
 class NearestNeighbors(Unsupervised, NearestSearching, RadiusSearching, neighbors.NearestNeighbors):
-    """Finds the k nearest rows, or all rows within a radius. Takes the arguments of scikit-learn's class.
+    """Finds the k nearest rows, or all rows within a radius.
+
+    Takes the arguments of scikit-learn's class, and `device` (docs/gpu.md).
 
     >>> distances, rows = NearestNeighbors(n_neighbors=2).fit([[0], [1], [3]]).kneighbors([[2.5]])
     >>> distances.tolist(), rows.tolist()
@@ -39,11 +49,12 @@ class NearestNeighbors(Unsupervised, NearestSearching, RadiusSearching, neighbor
     _parameter_constraints: ClassVar = {**neighbors.NearestNeighbors._parameter_constraints, **ANY_METRIC}
 
 
+@takes_device
 class KNeighborsTransformer(Unsupervised, NearestSearching, neighbors.KNeighborsTransformer):
     """Turns rows into a CSR graph (queries, training rows) of their k nearest, for `metric="precomputed"` steps.
 
-    Takes the arguments of scikit-learn's class. As there, `mode="distance"` lists one more neighbour than k, since a
-    training row is its own nearest.
+    Takes the arguments of scikit-learn's class, and `device` (docs/gpu.md). As there, `mode="distance"` lists one more
+    neighbour than k, since a training row is its own nearest.
 
     >>> KNeighborsTransformer(n_neighbors=1).fit_transform([[0], [1], [3]]).toarray().tolist()
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 2.0, 0.0]]
@@ -52,10 +63,11 @@ class KNeighborsTransformer(Unsupervised, NearestSearching, neighbors.KNeighbors
     _parameter_constraints: ClassVar = {**neighbors.KNeighborsTransformer._parameter_constraints, **ANY_METRIC}
 
 
+@takes_device
 class RadiusNeighborsTransformer(Unsupervised, RadiusSearching, neighbors.RadiusNeighborsTransformer):
     """Turns rows into a CSR graph (queries, training rows) of all rows within `radius`.
 
-    Takes the arguments of scikit-learn's class.
+    Takes the arguments of scikit-learn's class, and `device` (docs/gpu.md).
 
     >>> RadiusNeighborsTransformer(radius=1.5).fit_transform([[0], [1], [3]]).toarray().tolist()
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, 0.0]]
@@ -74,6 +86,7 @@ def kneighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> Any:
     """The CSR graph (rows, rows) from each row of X to its k nearest, holding ones or distances by `mode`.
 
@@ -82,7 +95,7 @@ def kneighbors_graph(
     >>> kneighbors_graph([[0], [1], [3]], 1).indices.tolist()
     [1, 0, 1]
     """
-    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model = _fitted(X, n_jobs, device, metric=metric, p=p, metric_params=metric_params)
     return model.kneighbors_graph(_own_rows(model, include_self, mode), n_neighbors, mode)
 
 
@@ -96,19 +109,22 @@ def radius_neighbors_graph(
     metric_params: dict[str, Any] | None = None,
     include_self: bool | str = False,
     n_jobs: int | None = None,
+    device: str = "cpu",
 ) -> Any:
     """The CSR graph (rows, rows) from each row of X to all within `radius`. Otherwise like `kneighbors_graph`.
 
     >>> radius_neighbors_graph([[0], [1], [3]], 2.0).indices.tolist()
     [1, 0, 2, 1]
     """
-    model = _fitted(X, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    model = _fitted(X, n_jobs, device, metric=metric, p=p, metric_params=metric_params)
     return model.radius_neighbors_graph(_own_rows(model, include_self, mode), radius, mode)
 
 
-def _fitted(X: Any, n_jobs: int | None, **metric: Any) -> Any:
+def _fitted(X: Any, n_jobs: int | None, device: str, **metric: Any) -> Any:
     if not hasattr(X, "get_params"):
-        return NearestNeighbors(n_jobs=n_jobs, **metric).fit(X)
+        return NearestNeighbors(n_jobs=n_jobs, device=device, **metric).fit(X)
+    if device not in ("cpu", own := getattr(X, "device", "cpu")):
+        raise ValueError(f"device is {device!r}, but the estimator searches on {own!r}; fit it with that device.")
     for name, value in metric.items():
         if value != getattr(X, name):
             raise ValueError(f"{name} is {value!r}, but the estimator has {getattr(X, name)!r}; pass the same here.")
