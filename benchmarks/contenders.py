@@ -79,24 +79,12 @@ def with_reduction(algorithms: Callable[[Workload, object, str], Iterator[Algori
 
 
 def knearest(work: Workload, _rows) -> Iterator[Algorithm]:
-    import polars
-
-    from knearest import Index, SimilarRows
+    from knearest import Index
 
     def build(rows):
         return partial(Index(rows, work.metric, p=work.p, metric_params=work.metric_params).search, k=work.k)
 
-    def gower(rows):  # the mixed distance belongs to the table interface
-        def table(data):
-            columns = {f"c{number}": polars.Series(column) for number, column in enumerate(data.T)}
-            for number in work.metric_params["categorical"]:
-                columns[f"c{number}"] = columns[f"c{number}"].cast(polars.Int8).cast(polars.String)
-            return polars.DataFrame(columns)
-
-        similar = SimilarRows(table(rows), "gower")
-        return lambda queries: similar.search(table(queries), work.k)
-
-    yield Algorithm("Index", gower if work.metric == "gower" else build)
+    yield Algorithm("Index", build)
 
 
 def nearest_neighbors(estimator: type, work: Workload, metric) -> Callable:

@@ -21,7 +21,9 @@ def all_distances(Q, X, metric="euclidean", **parameters):
         shared = (~np.isnan(squares)).sum(axis=2)
         return np.where(shared, np.sqrt(np.nansum(squares, axis=2) / np.maximum(shared, 1) * X.shape[1]), np.inf)
     if metric == "gower":
-        return (abs(Q[:, None] - X) / np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), np.inf)).mean(axis=2)
+        gaps = abs(Q[:, None] - X) / np.where(np.ptp(X, axis=0) > 0, np.ptp(X, axis=0), np.inf)
+        coded = np.isin(np.arange(X.shape[1]), parameters.get("categorical", []))
+        return np.where(coded, Q[:, None] != X, gaps).mean(axis=2)
     if metric in BOOLEAN:
         Q, X = Q != 0, X != 0
     distances = cdist(Q, X, SCIPY_NAMES.get(metric, metric), **parameters)

@@ -84,6 +84,7 @@ def parameters_for(metric, columns):
         ],
         "seuclidean": [{"V": weights}],
         "mahalanobis": [{"VI": mixing.T @ mixing}],
+        "gower": [{}, {"categorical": [0, 2]}],
         "hamming": [{}, {"w": weights}],
     }.get(metric, [{}])
 
@@ -92,12 +93,21 @@ def parameters_for(metric, columns):
 def test_every_metric(metric):
     for shape, columns in [("normal", 3), ("grid", 9), ("mostly zero", 70), ("twins", 12)]:
         X, Q = problem(shape, 1500, 2 if metric == "haversine" else columns, queries=12)
+        if metric == "haversine":  # angles of a thousand radians would lose three digits, in the oracle too
+            Q = np.fmod(Q, np.pi)
         if metric == "nan_euclidean":
             X, Q = (np.where(np.random.default_rng(5).random(rows.shape) < 0.3, np.nan, rows) for rows in (X, Q))
         if metric == "correlation":  # SciPy leaves a constant row to rounding
             X[:, 0], Q[:, 0] = X[:, 0] + 0.5, Q[:, 0] + 0.5
         for parameters in parameters_for(metric, X.shape[1]):
             check_index(X, Q, metric, [1, 7], **parameters)
+
+
+@pytest.mark.parametrize("spread", [1e-9, 1e-5, 0.02])
+@pytest.mark.parametrize("place", [(0.9, 0.2), (-1.4, 3.1)])
+def test_haversine_at_small_angles(place, spread):
+    X, Q = problem("normal", 1500, 2)
+    check_index(X * spread + place, Q[5:] * spread + place, "haversine", [1, 7])
 
 
 def test_hamming_on_bits_with_other_queries():

@@ -70,11 +70,18 @@ def _mahalanobis(rows: np.ndarray, V: Any = None, VI: Any = None) -> Metric:
     return Metric(distances.mahalanobis, geometry.quadratic_form(rows, matrix), np.r_[2.0, matrix.ravel()])
 
 
-def _gower(rows: np.ndarray, ranges: Any) -> Metric:
-    """The mean gap, each as a share of its column's range. A column with no range adds nothing."""
-    spans = _vector("ranges", ranges, rows) if np.any(ranges) else np.full(rows.shape[1], np.inf)
-    weights = np.divide(1 / rows.shape[1], spans, out=np.zeros_like(spans), where=spans > 0)
-    return Metric(distances.minkowski, geometry.p_norm(rows, 1, weights), np.r_[1.0, weights])
+def _gower(rows: np.ndarray, ranges: Any, categorical: Any = ()) -> Metric:
+    """The mean over the columns: a number's gap as a share of its range (if it has one), or 1 where codes differ."""
+    columns, coded = rows.shape[1], np.zeros(rows.shape[1], bool)
+    listed = np.ravel(categorical)
+    if not np.isin(listed, np.arange(columns)).all() or listed.dtype == bool:
+        raise ValueError(
+            f"categorical is {categorical!r}; list the numbers of the coded columns, from 0 to {columns - 1}."
+        )
+    coded[listed.astype(int)] = True
+    spans = np.where(coded, 1, _vector("ranges", ranges, rows) if np.any(ranges) else np.zeros(columns))
+    weights = np.divide(1 / columns, spans, out=np.zeros(columns), where=spans > 0)
+    return Metric(distances.gower, geometry.mixed(rows, weights, coded), np.r_[weights, coded])
 
 
 def _haversine(rows: np.ndarray) -> Metric:

@@ -179,6 +179,18 @@ def hamming(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> 
 
 
 @summed
+def _mixed_gaps(a: Any, b: Any, at: int, lines: tuple[Pointer, Pointer]) -> Any:
+    weights = load(lines[0], at, a)
+    counted = (a != b) & (weights > 0.0)
+    return where(counted, where(load(lines[1], at, a) > 0.0, weights, magnitude(a - b) * weights), 0.0)
+
+
+def gower(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:
+    """`parameters` holds each column's weight, and then a 1 for each column of codes."""
+    return _mixed_gaps(query, row, columns, (parameters, pointer(parameters, columns)))
+
+
+@summed
 def _relative_gaps(a: Any, b: Any, at: int, _: Any) -> Any:
     halve = where(maximum(magnitude(a), magnitude(b)) > HUGE, splat(0.5, a), 1.0)
     size = magnitude(a * halve) + magnitude(b * halve)

@@ -12,6 +12,7 @@ from knearest.metrics.angles import fill_unit_vectors
 
 EPSILON = float(np.finfo(np.float64).eps)
 CENTRE_SAMPLE = 255
+MOST_CORNERS = 32
 
 
 class Space(IntEnum):
@@ -63,6 +64,21 @@ def _stretched(centre: np.ndarray, scales: np.ndarray, rows: np.ndarray) -> np.n
     return _overflow_as_infinity(np.multiply(points, scales, out=points))
 
 
+def _mixed(
+    centre: np.ndarray, weights: np.ndarray, numbers: np.ndarray, levels: dict[int, np.ndarray], rows: np.ndarray
+) -> np.ndarray:
+    widths = [(min(len(codes), MOST_CORNERS) + 1) // 2 for codes in levels.values()]
+    points, first = np.zeros((len(rows), len(numbers) + sum(widths))), len(numbers)
+    points[:, :first] = _stretched(centre[numbers], weights[numbers], rows.take(numbers, axis=1))
+    for (column, codes), width in zip(levels.items(), widths, strict=True):
+        values = np.ascontiguousarray(rows[:, column])
+        places = codes.searchsorted(values)
+        heights = (codes.take(places, mode="clip") == values) * (0.5 - (places & 1)) * weights[column]
+        points.put(np.arange(first, points.size, points.shape[1]) + (places >> 1) % width, heights)
+        first += width
+    return points
+
+
 def _mapped(centre: np.ndarray, matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return _overflow_as_infinity((rows - centre) @ matrix)
 
@@ -101,6 +117,19 @@ def p_norm(rows: np.ndarray, p: float, weights: np.ndarray | None) -> Geometry:
     with np.errstate(over="ignore"):
         scales = np.where(weights > 0, weights ** (1 / p), 0)
     return geometry._replace(embed=partial(_stretched, _centre(rows), scales), error=8 * EPSILON)
+
+
+def mixed(rows: np.ndarray, weights: np.ndarray, coded: np.ndarray) -> Geometry:
+    """Gower's distance is L1 once each code has its own corner of a cross-polytope, since all corners are equally far.
+
+    A code that no row has sits at the centre, which shortens its distance to every row alike. Beyond MOST_CORNERS,
+    codes share corners, which only brings them closer.
+    """
+    levels = {int(column): np.unique(rows[:, column]) for column in np.flatnonzero(coded)}
+    embed = partial(_mixed, _centre(rows), weights, np.flatnonzero(~coded), levels)
+    return Geometry(
+        Space.L1, faithful=all(len(codes) <= MOST_CORNERS for codes in levels.values()), embed=embed, error=8 * EPSILON
+    )
 
 
 def quadratic_form(rows: np.ndarray, matrix: np.ndarray) -> Geometry | None:
