@@ -1,4 +1,5 @@
 import gc
+import pickle
 
 import dask
 import dask.array as da
@@ -159,6 +160,10 @@ def test_bad_queries_name_their_cause():
 
 
 def test_it_is_an_estimator_without_the_one_machine_methods():
-    model = clone(kd.NearestNeighbors(n_neighbors=2).fit(X))
+    model = kd.NearestNeighbors(n_neighbors=2).fit(da.from_array(X))
+    assert model.kneighbors(X[:1])[1].compute().tolist() == [[0, 1]]
+    with pytest.raises(TypeError, match="its rows are on the workers"):
+        pickle.dumps(model)
+    model = pickle.loads(pickle.dumps(clone(model)))
     assert model.get_params() == kn.NearestNeighbors(n_neighbors=2).get_params()
     assert not any(hasattr(model, name) for name in ("partial_fit", "radius_neighbors", "n_samples_fit_"))

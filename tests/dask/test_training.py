@@ -1,6 +1,7 @@
 """Where shards live, and what happens when their worker dies."""
 
 import os
+import time
 import tracemalloc
 from collections import Counter
 from concurrent.futures import CancelledError
@@ -10,12 +11,13 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask.utils import key_split
 from distributed import get_task_stream, get_worker
 from numpy.testing import assert_array_equal
 
 import knearest as kn
 import knearest.dask as kd
-from knearest.dask.training import choose_homes
+from knearest.dask.placement import choose_homes
 
 
 def rows_from(blocks, rows, columns):
@@ -33,7 +35,7 @@ def test_a_fit_needs_a_client():
         kd.NearestNeighbors().fit(np.eye(3))
 
 
-def test_rows_never_reach_the_client_and_searches_go_to_their_shards(client):
+def test_rows_never_reach_the_client(client):
     X = da.random.default_rng(0).random((400_000, 8), chunks=(200_000, 8))
     model = kd.KNeighborsClassifier()
     tracemalloc.start()  # the scheduler is in this process too
@@ -42,12 +44,19 @@ def test_rows_never_reach_the_client_and_searches_go_to_their_shards(client):
     tracemalloc.stop()
     assert peak < X.nbytes / 8
 
-    homes = client.who_has(model._fitted.shards)
-    assert len({worker for workers in homes.values() for worker in workers}) == 2
+
+def test_searches_go_to_their_shards_however_long_the_queue(client):
+    def slow_on_ones(a, b):
+        time.sleep(0.05 * b[0])
+        return 0.0
+
+    model = kd.NearestNeighbors(n_neighbors=1, metric=slow_on_ones).fit(np.array([[0.0], [1.0]]))
+    homes = [client.who_has([shard])[shard.key] for shard in model._fitted.shards]
+    assert homes[0] != homes[1]
     with get_task_stream(client) as stream:
-        model.predict(da.ones((6, 8), chunks=(1, 8))).compute()
-    assert not any("shard" in task["key"][0] for task in stream.data)
-    assert client.who_has(model._fitted.shards) == homes
+        model.kneighbors(da.ones((16, 1), chunks=1))[1].compute()
+    searches = [task for task in stream.data if key_split(task["key"]) == "knearest-search"]
+    assert Counter((task["key"][-1], task["worker"]) for task in searches) == {(0, *homes[0]): 16, (1, *homes[1]): 16}
 
 
 def dies_once(marker, worker):

@@ -2,7 +2,7 @@
 
 Training rows that outgrow one machine are split into shards:
 
-1. `training` indexes each partition as one of the `shards`, which stays on its worker;
+1. `training` indexes each partition as one of the `shards`, which `placement` keeps on its worker;
 2. `graphs` sends each block of queries to every shard, and merges what they find;
 3. for a vote, what they find is `tiers`, which `targets` counts with the code that one machine uses.
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from functools import partial
 from typing import Any, NamedTuple
 
-import dask
 import dask.array as da
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
@@ -30,11 +28,6 @@ def _naming_errors(function: Callable[..., Any], block: int, *arguments: Any) ->
         return function(*arguments)
 
 
-def _home(homes: Sequence[Sequence[str]], key: Any) -> Sequence[str]:
-    """Where a task should run, whose key ends with the number of its shard."""
-    return homes[key[-1]]
-
-
 def query_shards(fitted: Fitted, queries: Partitions | None, steps: Steps, like: Sequence[Any]) -> list[da.Array]:
     """Lazy arrays, one for each that `steps.finish` returns. With no `queries`, each shard's rows are a block."""
     shards = fitted.shards
@@ -43,17 +36,11 @@ def query_shards(fitted: Fitted, queries: Partitions | None, steps: Steps, like:
             "A shard is gone, with its worker or its client, and Dask cannot rebuild it. Fit again; "
             "shards recover if they were read from storage, but not if they were scattered."
         )
-    holders = shards[0].client.who_has(shards)
-    # The wish is a loose one, so that Dask can rebuild a shard on another worker when its own is lost.
-    homes = [list(holders.get(shard.key, ())) for shard in shards]
-    beside_shards = partial(dask.annotate, workers=partial(_home, homes), allow_other_workers=True)
-
-    source, name = task_name("block"), task_name("search")
+    source, name = task_name("own-rows" if queries is None else "block"), task_name("search")
     if queries is None:
         sizes: Sequence[float] = fitted.sizes
-        with beside_shards():
-            tasks = [Task((source, at), Shard.rows, shard) for at, shard in enumerate(shards)]
-            graph = with_layer(HighLevelGraph({}, {}), source, tasks)
+        tasks = [Task((source, at), Shard.rows, shard) for at, shard in enumerate(shards)]
+        graph = with_layer(HighLevelGraph({}, {}), source, tasks)
     else:
         sizes = queries.sizes
         tasks = [Task((source, at), steps.prepare, at, TaskRef(block.key)) for at, block in enumerate(queries.blocks)]
@@ -64,8 +51,7 @@ def query_shards(fitted: Fitted, queries: Partitions | None, steps: Steps, like:
         for at, shard in enumerate(shards):
             rows = None if queries is None and at == block else TaskRef((source, block))
             tasks.append(Task((name, block, at), _naming_errors, steps.search, block, shard, rows))
-    with beside_shards():
-        graph = with_layer(graph, name, tasks)
+    graph = with_layer(graph, name, tasks)
 
     parts = len(shards)
     while parts > 1:

@@ -16,9 +16,12 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
 
 def entries_of(starts: np.ndarray, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For some lines of a ragged table: their new starts, and the old place of each of their entries."""
-    sizes = starts[lines + 1] - starts[lines]
+    firsts = starts[lines]
+    sizes = starts[1:][lines] - firsts
+    if (sizes == 1).all():  # as in a ledger of one output where nothing is tied
+        return np.arange(len(lines) + 1), firsts
     taken = starts_of(sizes)
-    return taken, np.repeat(starts[lines] - taken[:-1], sizes) + np.arange(taken[-1])
+    return taken, np.repeat(firsts - taken[:-1], sizes) + np.arange(taken[-1])
 
 
 class Ledger(NamedTuple):

@@ -51,7 +51,7 @@ def _spans(count: int, most: int | None) -> list[slice]:
 
 
 def with_layer(graph: HighLevelGraph, name: str, tasks: Sequence[Task]) -> HighLevelGraph:
-    """`graph` and then `tasks`, which may use anything in it, under any annotations in force."""
+    """`graph` and then `tasks`, which may use anything in it."""
     layers: Mapping[str, Any] = {**graph.layers, name: {task.key: task for task in tasks}}
     return HighLevelGraph(layers, {**graph.dependencies, name: set(graph.layers)})
 

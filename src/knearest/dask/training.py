@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from dask.base import tokenize
@@ -14,6 +14,7 @@ from distributed import Client, Future, wait
 from knearest.dask.cluster import in_partition, task_name, with_threads
 from knearest.dask.ledger import starts_of
 from knearest.dask.partitions import is_lazy, partitions_of
+from knearest.dask.placement import ShardKeeper, choose_homes
 from knearest.dask.shards import Shard
 from knearest.dask.targets import Classes, Values, Weights
 from knearest.estimators.inputs import checked_rows
@@ -51,6 +52,9 @@ class Fitted(NamedTuple):
     sizes: list[int]
     targets: Any  # `Classes`, `Values` or None
     weights: Weights | None
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A sharded model cannot be pickled, since its rows are on the workers; fit it from its source.")
 
 
 def rows_of(estimator: Any, number: int, block: Any) -> Any:
@@ -128,22 +132,9 @@ def _extremes(block: Block) -> np.ndarray:
     return np.stack([np.fmin.reduce(block.values), np.fmax.reduce(block.values)])
 
 
-def choose_homes(sizes: Sequence[int], holders: Sequence[Sequence[str]], threads: dict[str, int]) -> list[str]:
-    """A worker for each shard. Every query waits for the fullest one, so even them out, moving few rows."""
-    room = {worker: sum(sizes) * count / sum(threads.values()) for worker, count in threads.items()}
-    homes: dict[int, str] = {}
-    largest_first = sorted(range(len(sizes)), key=lambda shard: -sizes[shard])
-    for may_move in (False, True):
-        for shard in (shard for shard in largest_first if shard not in homes):
-            near = [worker for worker in holders[shard] if room.get(worker, 0) > sizes[shard] / 2]
-            if near or may_move:
-                homes[shard] = max(near or room, key=room.__getitem__)
-                room[homes[shard]] -= sizes[shard]
-    return [homes[shard] for shard in range(len(sizes))]
-
-
 def fit_shards(client: Client, estimator: Any, X: Any, kind: Kind, y: Any, sample_weight: Any) -> Fitted:
     """Index each partition of X that has rows, and wait for them all. `estimator` brings the metric."""
+    client.register_plugin(ShardKeeper())
     fitted = _submit_shards(client, estimator, X, kind, y, sample_weight)  # each block is freed once it is indexed
     wait(fitted.shards)
     for shard in fitted.shards:
