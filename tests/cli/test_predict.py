@@ -96,3 +96,10 @@ def test_one_columns_warnings_do_not_bury_anothers(knearest, penguins):
     assert len(lines) < 15
     assert any("row 51" in line and "'mael'" in line for line in lines)
     assert any("'island'" in line and "45 more rows" in line for line in lines)
+
+
+def test_a_damaged_model_is_refused(knearest, penguins):
+    content = penguins.read_bytes()
+    for damaged in (content[:-1], content[:-1] + bytes([content[-1] ^ 1])):
+        Path("m.knn").write_bytes(damaged)
+        assert "m.knn is damaged" in knearest("predict m.knn examples/new_penguins.csv", 1).err

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 from typing import Annotated
 
@@ -64,6 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
         # Imports make many objects and no garbage, and searching them slows a short run. `working` collects again.
         gc.disable()
         atexit.register(gc.freeze)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a draft of the output is removed
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

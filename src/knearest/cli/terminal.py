@@ -97,4 +97,4 @@ def _announce_compiling() -> None:
     global _announced
     if not _announced:
         _announced = True
-        tell("note: Compiling once for this computer, which takes some seconds. Later runs start at once.")
+        tell("note: Compiling once for this computer, which takes some seconds. Later runs like this one skip it.")

@@ -9,7 +9,7 @@ import polars as pl
 
 from knearest.files.categories import respell, unify
 from knearest.files.dates import Dates, Order, may_be_dates
-from knearest.files.numbers import CODE, INFINITE, Mark, Numbers, may_be_numbers, narrowed
+from knearest.files.numbers import CODE, INFINITE, Mark, Numbers, may_be_numbers, plain_numbers
 from knearest.files.options import ReadOptions, TableError
 from knearest.files.text import counted
 
@@ -61,7 +61,10 @@ class ColumnReader:
     def read(self, block: pl.DataFrame, categories: Sequence[str], place: Callable[[int], str]) -> pl.DataFrame:
         """`block` with types. `place` words a row's position for messages."""
         self.place = place
-        readings = [self._reading(self._without_missing(cells), cells.name in categories) for cells in block]
+        if self.style.missing:
+            block = pl.DataFrame([self._without_missing(cells) for cells in block])
+        plain = self._plain(block, categories)
+        readings = [plain[it.name] if it.name in plain else self._reading(it, it.name in categories) for it in block]
         # A column that cannot tell its decimal mark or its order of dates follows the others.
         for reading in readings:
             if isinstance(reading, Numbers) and len(reading.marks) == 1:
@@ -71,8 +74,24 @@ class ColumnReader:
         finish = {Numbers: self._numbers, Dates: self._dates}
         return pl.DataFrame([finish[type(it)](it) if type(it) in finish else it for it in readings])  # type: ignore
 
+    def _plain(self, block: pl.DataFrame, categories: Sequence[str]) -> dict[str, pl.Series]:
+        """The values of the columns that leave nothing to decide."""
+        kinds = self.like.rows.schema if self.like else {}
+        names = [
+            name
+            for name, dtype in block.schema.items()
+            if dtype == pl.String
+            and (kinds[name].is_numeric() if self.like else name not in categories)
+            and "comma" not in (self.style.marks.get(name), self.style.separator and self.options.decimal)
+        ]
+        values, pointed = plain_numbers(block.select(names))
+        for name in pointed:
+            self.style.marks[name] = "point"
+            self.file_marks.add("point")
+        return values.to_dict()
+
     def _without_missing(self, cells: pl.Series) -> pl.Series:
-        if not self.style.missing or kind_of(cells.dtype) not in ("number", "text"):
+        if kind_of(cells.dtype) not in ("number", "text"):
             return cells
         missing = pl.Series(self.style.missing)
         numbers = missing.cast(pl.Float64, strict=False).drop_nulls()
@@ -107,8 +126,7 @@ class ColumnReader:
 
     def _guess(self, cells: pl.Series) -> pl.Series | Numbers | Dates:
         name = cells.name
-        numbers = Numbers(cells) if may_be_numbers(cells) else Numbers(cells.clear())
-        verdict = numbers.verdict()
+        verdict = (numbers := Numbers(cells)).verdict() if may_be_numbers(cells) else "text"
         if verdict == "numbers" and not numbers.marks and len(codes := cells.filter(cells.str.contains(CODE))):
             self.notes.append(
                 f"Column {name!r} holds codes such as {codes[0]!r}, so it is text. {_option('number', name)} reads "
@@ -151,26 +169,22 @@ class ColumnReader:
     def _numbers(self, numbers: Numbers) -> pl.Series:
         cells, name = numbers.cells, numbers.cells.name
         mark = self._mark(numbers)
-        if numbers.plain is not None and numbers.marks not in ([], [mark]):
-            odd = cells.filter(cells.str.contains(".", literal=True))
-        else:
-            odd = numbers.odd(mark)
+        odd = numbers.odd(mark)
         if len(odd) and name not in self.style.lenient:
             cure = f"Correct the cell, or read it as a gap with {_option('missing', self._first(cells, odd)[1])}."
             if not self.like:
                 cure += f" {_option('number', name)} does so for all such cells, {_option('category', name)} reads "
                 cure += f"the column as text, and {_option('ignore', name)} leaves it out."
-            marked = numbers.plain is not None or self._first(cells, odd)[1] in numbers.ambiguous()
-            written = f" with a decimal {mark}" if marked else ""
+            written = f" with a decimal {mark}" if self._first(cells, odd)[1] in numbers.ambiguous() else ""
             unit = f" in {numbers.unit}" if numbers.unit else ""
             raise self._error(cells, odd, f"is not a number{unit}{written}, as the column's other values are", cure)
         if len(odd):
             self.notes.append(f"In column {name!r}, text such as {self._first(cells, odd)[1]!r} was read as missing.")
         if numbers.unit:
             self.style.units[name] = numbers.unit
-        if numbers.plain is None and len(infinite := cells.str.contains(INFINITE).arg_true()):
+        if len(infinite := cells.str.contains(INFINITE).arg_true()):
             self.notes.append(f"{self.place(infinite[0])}: infinity in {name!r} was read as missing.")
-        return narrowed(numbers.values(mark))
+        return numbers.values(mark)
 
     def _mark(self, numbers: Numbers) -> Mark:
         """The decimal mark: the user's, this column's, this file's, or else the training file's."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from knearest.files.frames import columns_with
 from knearest.files.gaps import AMONG_VALUES
 from knearest.files.names import name_key
 from knearest.files.options import TableError
@@ -155,7 +156,7 @@ class Layout:
     def __init__(self, grid: pl.DataFrame, source: str, header: int | None, known: Collection[str], notes: list[str]):
         self.source, self.notes = source, notes
         top = grid.filter(pl.col("line") >= (header or 0))
-        top_rows = _rows(top.head(SAMPLE_ROWS if grid.width < 60 else max(40, SAMPLE_CELLS // grid.width)))
+        top_rows = _rows(top.head(SAMPLE_ROWS if grid.width < 60 else max(20, SAMPLE_CELLS // grid.width)))
         if not top_rows:
             raise TableError(f"{source} is empty." if not header else f"{source} has nothing from line {header} on.")
         self.body = Body(top_rows)
@@ -201,7 +202,9 @@ class Layout:
 
     def _name_columns(self, data: pl.DataFrame) -> dict[str, str]:
         """The names of the grid's columns that belong to the table."""
-        filled = [any(part.str.contains("[^,;]").any() for part in (cells[:9], cells)) for cells in data.select(CELLS)]
+        places = data.select(CELLS).columns
+        used = set(columns_with(data, places, "[^,;]"))
+        filled = [place in used for place in places]
         given = {place: _clean_name(cell) for place, cell in self.header.cells.items()} if self.header else {}
         width = self.header.width if self.header else self.body.width
         if given and self.body.width == width + 1 and filled[width] and data["0"].is_unique().all():

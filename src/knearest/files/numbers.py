@@ -4,6 +4,7 @@ from typing import Literal
 
 import polars as pl
 
+from knearest.files.frames import columns_where, columns_with
 from knearest.files.gaps import AMONG_VALUES
 
 Mark = Literal["point", "comma"]
@@ -35,24 +36,11 @@ class Numbers:
     def __init__(self, cells: pl.Series, unit: str | None = None) -> None:
         self.cells, self.unit = cells, unit or ""
         self.marks: list[Mark] = []
-        self.plain = self._plain()
-        if self.plain is None:
-            self.distinct = self._read_distinct(unit)
-            point, comma = self.distinct["point"], self.distinct["comma"]
-            if not point.eq_missing(comma).all():
-                most = max(point.count(), comma.count())
-                self.marks = [mark for mark in DIGITS if self.distinct[mark].count() == most]
-
-    def _plain(self) -> pl.Series | None:
-        """The values, where every cell is a number as a program writes it: the usual case, and far faster."""
-        values = self.cells.cast(pl.Float64, strict=False)
-        if values.null_count() > self.cells.null_count() or not values.is_finite().all():
-            return None
-        if self.cells.str.contains(".", literal=True).any():
-            if not any(cells.str.contains(SURE_POINT).any() for cells in (self.cells.head(100), self.cells)):
-                return None
-            self.marks = ["point"]
-        return values
+        self.distinct = self._read_distinct(unit)
+        point, comma = self.distinct["point"], self.distinct["comma"]
+        if not point.eq_missing(comma).all():
+            most = max(point.count(), comma.count())
+            self.marks = [mark for mark in DIGITS if self.distinct[mark].count() == most]
 
     def _read_distinct(self, expected: str | None) -> pl.DataFrame:
         """Each distinct cell with its count and its value by either mark. Gaps are left out."""
@@ -87,14 +75,13 @@ class Numbers:
         return parts.select("cell", "count", *map(value, DIGITS))
 
     def values(self, mark: Mark) -> pl.Series:
-        """Float64 values, null for a gap and for a cell that is no number."""
-        if self.plain is None:
-            return self.cells.replace_strict(self.distinct["cell"], self.distinct[mark], default=None).cast(pl.Float64)
-        return self.plain
+        """The values, null for a gap and for a cell that is no number."""
+        values = self.cells.replace_strict(self.distinct["cell"], self.distinct[mark], default=None)
+        return narrowed(values.cast(pl.Float64).to_frame()).to_series()
 
     def odd(self, mark: Mark) -> pl.Series:
         """The distinct cells that are neither numbers nor gaps."""
-        return self.cells.clear() if self.plain is not None else self.distinct.filter(pl.col(mark).is_null())["cell"]
+        return self.distinct.filter(pl.col(mark).is_null())["cell"]
 
     def ambiguous(self) -> pl.Series:
         """The distinct cells whose value depends on the mark."""
@@ -103,8 +90,6 @@ class Numbers:
     def verdict(self) -> Literal["numbers", "mostly", "text"]:
         """Whether this is a column of numbers (even if a few cells are not), of text, or of categories that are
         mostly numbers, such as ticket codes or 0, 1, 2, 3+."""
-        if self.plain is not None:
-            return "numbers" if self.plain.count() else "text"
         value = pl.col(self.marks[0] if self.marks else "point")
         numbers, odd = self.distinct.filter(value.is_not_null()), self.distinct.filter(value.is_null())
         n_numbers, n_odd = numbers["count"].sum(), odd["count"].sum()
@@ -124,6 +109,22 @@ def may_be_numbers(cells: pl.Series) -> bool:
     return numeric.any() or (sample.n_unique() < 4 and cells.str.contains(r"\d").any())
 
 
-def narrowed(values: pl.Series) -> pl.Series:
-    """Whole numbers as integers, so that 12 and 12.0 give one table."""
-    return values.cast(pl.Int64) if ((values == values.floor()) & (values.abs() < 2**53)).all() else values
+def plain_numbers(cells: pl.DataFrame) -> tuple[pl.DataFrame, list[str]]:
+    """The columns of text that hold only numbers as programs write them, and those of them with a decimal point.
+
+    This is the usual case. It takes a few passes over all columns at once, where `Numbers` takes many over each.
+    """
+    values = cells.select(pl.all().cast(pl.Float64, strict=False))
+    names = [name for name in cells.columns if values[name].null_count() == cells[name].null_count() < cells.height]
+    names = columns_where(values, names, pl.all().is_finite().all())
+    dotted = columns_with(cells, names, r"\.")
+    pointed = columns_with(cells, dotted, SURE_POINT)
+    unsure = set(dotted).difference(pointed)
+    unsure.update(columns_with(cells, list(set(names).difference(dotted)), CODE))
+    return narrowed(values.select(name for name in names if name not in unsure)), pointed
+
+
+def narrowed(values: pl.DataFrame) -> pl.DataFrame:
+    """Columns of whole numbers as integers, so that 12 and 12.0 give one table."""
+    whole = ((pl.all() == pl.all().floor()) & (pl.all().abs() < 2**53)).all()
+    return values.cast(dict.fromkeys(columns_where(values, values.columns, whole), pl.Int64))

@@ -97,7 +97,7 @@ def _tables(
         reader, start = ColumnReader(style, options, like, notes), 0
         for cells, lines in chain([first], blocks):
             table = Table(source, cells, cells, lines, start, style, notes)
-            yield replace(table, frame=reader.read(cells[list(wanted)].rename(wanted), categories, table.place))
+            yield replace(table, frame=reader.read(cells.select(list(wanted)).rename(wanted), categories, table.place))
             start += cells.height
 
 
