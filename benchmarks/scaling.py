@@ -152,7 +152,7 @@ def main() -> None:
         options = modes.add_parser(mode, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
         for name, size in zip(("rows", "columns", "queries"), sizes, strict=True):
             options.add_argument(f"--{name}", type=int, default=size, help="how many")
-    modes.choices["cluster"].add_argument("--shards", type=int, nargs="+", default=[2, 4, 16], help="counts to try")
+    modes.choices["cluster"].add_argument("--shards", type=int, nargs="+", default=[4, 16], help="counts to try")
     modes.choices["mapped"].add_argument("--metric", choices=["euclidean", "cosine"], default="euclidean")
     modes.choices["mapped"].add_argument("--folder", type=Path, help="for two files, each the size of the rows")
     given = parser.parse_args()

@@ -1,6 +1,6 @@
 """Turns partitions of training rows into shards. The client sees only their sizes and an outline of their targets."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import copy
 from functools import partial
 from operator import attrgetter, itemgetter
