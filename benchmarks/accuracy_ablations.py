@@ -21,6 +21,10 @@ def without_view(name):
     return "search.PLANS", tuple(plan for plan in PLANS if plan.name != name)
 
 
+def unsampled(plan):
+    return plan._replace(sampled_classes=float(plan.sampled_classes > 0), sampled_numbers=1.0)
+
+
 # What is removed, and the constant of knearest.tuning whose change removes it.
 ABLATIONS = {
     "nothing": ("search.PLANS", PLANS),
@@ -29,11 +33,11 @@ ABLATIONS = {
     "the `columns` view": without_view("columns"),
     "learned curves and level weights": ("warps.PIECE_DEVIATION", 0.0),
     "the prior's heavy tails": ("descent.PRIOR_BEND", 100.0),
-    "sampling of neighbours": ("search.PLANS", tuple(p._replace(sampled_classes=1, sampled_numbers=1) for p in PLANS)),
+    "sampling of neighbours": ("search.PLANS", tuple(map(unsampled, PLANS))),
     "mean targets of categories": ("features.MEAN_AXES", 0),
     "the boost for exact matches": ("votes.BOOSTS", (1.0,)),
-    "exponential weights": ("search.LEARNED_WEIGHTINGS", ("tapered",)),
-    "tapered weights": ("search.LEARNED_WEIGHTINGS", ("exponential",)),
+    "exponential weights": ("trial.LEARNED_WEIGHTINGS", ("tapered",)),
+    "tapered weights": ("trial.LEARNED_WEIGHTINGS", ("exponential",)),
     "fitted shares of the views": ("blend.EVEN_SHARES", 1e9),
 }
 

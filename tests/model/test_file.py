@@ -56,7 +56,8 @@ def test_version_1_files_still_open_and_predict_the_same(name):
 
 
 def test_unsound_contents_are_refused_even_under_a_right_checksum(tmp_path):
-    _, _, metadata, arrays = read(HERE / "version-1-classifier.knn")
+    contents = read(HERE / "version-1-classifier.knn")
+    metadata, arrays = contents.metadata, contents.arrays
 
     def refused(changed_metadata, changed_arrays):
         write(tmp_path / "a.knn", "model", changed_metadata, changed_arrays)

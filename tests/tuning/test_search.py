@@ -4,7 +4,6 @@ import pytest
 from sample_tables import TASKS, TEXTBOOK, fit, mixed_table, outputs
 
 import knearest as kn
-from knearest.tuning import search
 
 
 def test_irrelevant_columns_stop_mattering():
@@ -54,6 +53,11 @@ def test_a_table_with_far_more_columns_than_rows():
     X = rng.normal(size=(260, 2000)) + np.outer(y, np.arange(2000) % 200 == 0) * 1.2
     plain = kn.KNeighborsClassifier().fit(X[:60], y[:60]).score(X[60:], y[60:])
     assert np.mean(fit(X[:60], y[:60]).predict(X[60:]).values == y[60:]) > plain + 0.1
+
+
+def test_unscaled_timestamps_keep_their_precision_under_a_learned_metric():
+    X, y = 1.7e9 + np.arange(120.0)[:, None], np.arange(120) // 20 % 2
+    assert np.mean(fit(X[::2], y[::2], scale="none").predict(X[::2] + 0.4).values == y[::2]) > 0.95
 
 
 def test_identical_rows_share_the_vote():
@@ -120,8 +124,9 @@ def test_the_scores_by_k_of_a_textbook_model_are_those_of_score_k(scoring):
 
 
 def test_a_table_larger_than_the_tuning_sample_is_searched_whole(monkeypatch):
-    for name, value in {"MOST_ROWS": 150, "MOST_ANCHORS": 100, "MOST_COORDINATES": 1, "SPARE_AXES": -4}.items():
-        monkeypatch.setattr(search, name, value)
+    limits = {"trial.MOST_ROWS": 150, "trial.MOST_ANCHORS": 100, "search.MOST_COORDINATES": 1, "search.SPARE_AXES": -4}
+    for name, value in limits.items():
+        monkeypatch.setattr(f"knearest.tuning.{name}", value)
     table, y = mixed_table(600, task="regression")
     model = fit(table, y, "regression")
     (view,) = model.recipe.views

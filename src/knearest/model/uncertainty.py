@@ -15,6 +15,7 @@ from knearest.tuning.search import tune
 from knearest.tuning.settings import Settings
 
 FOLDS = 5
+SMALL_TABLE = 500  # takes twice the folds: the loss of a fifth of so few rows would widen the intervals
 ENOUGH_ROWS = 2500  # held out in all; they put a coverage of 90% within about one point
 
 
@@ -40,7 +41,7 @@ class Calibration(NamedTuple):
 def calibrate(examples: Examples, settings: Settings, threads: int) -> Calibration:
     order, parts = shuffled(examples.n_rows, seed=1), []
     held = 0
-    for fold in np.array_split(order, min(FOLDS, len(order))):
+    for fold in np.array_split(order, min(FOLDS * 2 if len(order) < SMALL_TABLE else FOLDS, len(order))):
         if held >= ENOUGH_ROWS:
             break
         fold, held = fold[:ENOUGH_ROWS], held + len(fold)

@@ -63,7 +63,7 @@ class Contents(NamedTuple):
         )
         if array.dtype != dtype or not fits:
             raise ValueError(f"the array {name!r} is {array.dtype} of shape {array.shape}")
-        return array
+        return np.require(array, requirements="W")  # a copy of a mapped array, which the file could change
 
 
 def write(path: FilePath, kind: str, metadata: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:

@@ -55,8 +55,10 @@ class Features:
         }
 
     def standard(self, field: int, scale: str) -> Term:
-        """A number in one of the textbook scalings, made to have about unit variance."""
+        """A number in one of the textbook scalings; ranks are given unit variance."""
         distribution = self.distributions[field]
+        if scale == "none" and distribution.span:  # centred, or single precision would blur timestamps
+            return curve(field, distribution.values[[0, -1]], distribution.values[[0, -1]] - distribution.median, 0.0)
         term = scaled(field, distribution, scale, RANK_PIECES)
         if scale != "quantile" or len(distribution.values) == 1:
             return term

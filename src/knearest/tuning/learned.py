@@ -7,6 +7,7 @@ import numpy as np
 from knearest.tables.embedding import Embedding
 from knearest.tables.space import Space
 from knearest.tuning.descent import descend
+from knearest.tuning.examples import Examples
 from knearest.tuning.features import Features
 from knearest.tuning.linear import leading_directions, ridge
 from knearest.tuning.warps import Warps
@@ -22,14 +23,18 @@ class Plan(NamedTuple):
     bent: bool  # whether the regression may bend each number into a curve
     # The part of the rows among which each round lists neighbours. A fresh sample costs less, and keeps the metric from
     # fitting the noise in one set of neighbours; the finer detail of a numeric target needs more of them.
+    # 0 where the view does not help with such a target.
     sampled_classes: float
     sampled_numbers: float
+
+    def sampled(self, examples: Examples) -> float:
+        return self.sampled_classes if examples.n_classes else self.sampled_numbers
 
 
 PLANS = (  # the slowest first, since they run side by side
     Plan("curved", guided=True, bent=True, sampled_classes=0.3, sampled_numbers=1.0),
     Plan("linear", guided=True, bent=False, sampled_classes=0.3, sampled_numbers=0.5),
-    Plan("columns", guided=False, bent=False, sampled_classes=0.3, sampled_numbers=1.0),
+    Plan("columns", guided=False, bent=False, sampled_classes=0.0, sampled_numbers=1.0),
 )
 
 
@@ -50,8 +55,7 @@ def learn_view(features: Features, scale: str, plan: Plan, seed: int, widest: in
     linear = ridge(features, plan.bent) if plan.guided else None
     family = Warps(features, scale, linear and leading_directions(linear, n_rows, GUIDE_AXES))
     residuals = features.outputs[features.row_of_site, 0] - (0 if linear is None else linear.values[:, 0])
-    sampled = plan.sampled_classes if examples.n_classes else plan.sampled_numbers
-    parameters = descend(family, examples, n_anchors, residuals, sampled, seed, threads)
+    parameters = descend(family, examples, n_anchors, residuals, plan.sampled(examples), seed, threads)
 
     # An anchor as a query lies where it does as a row, but for what its own target added to the fitted axes.
     space, anchors = Space(family.embedding(parameters), "manhattan", learned=True), examples.matrix[:n_anchors]

@@ -9,27 +9,13 @@ from knearest.search.index import Index
 from knearest.search.neighborhoods import Neighborhoods
 from knearest.tuning.examples import Examples
 from knearest.tuning.scores import KScores, Scorer, finish, row_importance, row_scores
+from knearest.tuning.trial import Trial
 from knearest.voting.classes import ClassTally
 from knearest.voting.matches import MatchPoll
 from knearest.voting.means import MeanTally
 from knearest.voting.poll import Ballots, Rule
 
 BOOSTS = (1.0, 4.0, 16.0, 64.0, 1024.0)
-
-
-class Trial(NamedTuple):
-    """What every view is scored on. The anchors are the first rows of `examples`, each predicted from the rest."""
-
-    examples: Examples
-    n_anchors: int
-    own_masses: np.ndarray  # (rows,): the weight of one copy of each row
-    ks: np.ndarray
-    weightings: tuple[str, ...]
-    scoring: str
-    learns: bool  # whether the metric is to be learned
-    # Whether an anchor's exact matches are left out with it. Then k and the weighting serve new points, whatever the
-    # duplicates or weights, and the boost serves the rest.
-    matches_apart: bool
 
 
 class Choice(NamedTuple):
