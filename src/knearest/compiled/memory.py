@@ -96,9 +96,8 @@ def scratch(dtype: Any, count: Any) -> Any:
     """A pointer to `count` (a constant) uninitialized elements, valid until the function returns."""
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
-        space = cgutils.alloca_once(
-            builder, ir.ArrayType(context.get_data_type(dtype.instance_type), count.literal_value)
-        )
+        with builder.goto_entry_block():  # not Numba's helper, which would clear it at every call
+            space = builder.alloca(ir.ArrayType(context.get_data_type(dtype.instance_type), count.literal_value))
         space.align = CACHE_LINE
         return builder.gep(space, [I32(0), I32(0)])
 

@@ -35,9 +35,11 @@ TARGETS = (
 def processor_features() -> set[str]:
     """The features that Numba compiles for: the processor's own, unless NUMBA_CPU_FEATURES narrows them."""
     llvmlite.binding.initialize_native_target()
-    llvmlite.binding.initialize_native_asmparser()  # for the one instruction that `vector.bits` spells out
+    llvmlite.binding.initialize_native_asmparser()  # for the one instruction that `vector.bits_within` spells out
     listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    return {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
+    features = {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
+    apple = (config.CPU_NAME or llvmlite.binding.get_host_cpu_name()).startswith("apple-m")
+    return features | {"dotprod"} if apple else features  # every M-series chip has it, listed or not
 
 
 def choose_target() -> Target:

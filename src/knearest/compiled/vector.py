@@ -259,17 +259,25 @@ def lane(vector: Any, position: Any) -> Any:
 @operation
 def bits(mask: Any) -> Any:
     """A mask of up to 64 lanes as an integer, lane 0 lowest."""
+    packed = ir.IntType(mask.lanes)
+    return types.int64, lambda context, builder, value: builder.zext(builder.bitcast(value, packed), I64)
 
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        if NATIVE != "avx2" or mask.lanes < 16:
-            return builder.zext(builder.bitcast(value, ir.IntType(mask.lanes)), I64)
-        # LLVM would pack the registers into one first, which takes several times as long.
-        word, signs = I64(0), ir.FunctionType(I64, [ir.VectorType(I32, 8)])
-        for first in range(0, mask.lanes, 8):
-            part = builder.sext(pick(builder, value, range(first, first + 8)), signs.args[0])
-            word = builder.or_(
-                word, builder.shl(builder.asm(signs, "vmovmskps $1, ${0:k}", "=r,x", [part], False), I64(first))
-            )
+
+@operation
+def bits_within(vector: Any, limit: Any) -> Any:
+    """`bits(vector <= limit)` for float32. On AVX2, LLVM would first pack the registers into one, which is slow."""
+    part = 8 if NATIVE == "avx2" else vector.lanes
+
+    def emit(context: Any, builder: Any, value: Any, scalar: Any) -> Any:
+        word, limits = I64(0), as_vector(context, builder, scalar, limit, Vector(types.float32, part))
+        for first in range(0, vector.lanes, part):
+            mask = _compare("<=")(builder, pick(builder, value, range(first, first + part)), limits)
+            if NATIVE == "avx2":
+                signs = builder.sext(mask, ir.VectorType(I32, part))
+                piece = builder.asm(ir.FunctionType(I64, [signs.type]), "vmovmskps $1, ${0:k}", "=r,x", [signs], False)
+            else:
+                piece = builder.zext(builder.bitcast(mask, ir.IntType(part)), I64)
+            word = builder.or_(word, builder.shl(piece, I64(first)))
         return word
 
     return types.int64, emit

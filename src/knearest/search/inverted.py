@@ -11,7 +11,18 @@ import numpy as np
 
 from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import load, pointer, scratch, store
-from knearest.compiled.vector import any_within, bits, first_bits, fma, lowest_bit, magnitude, maximum, minimum, splat
+from knearest.compiled.vector import (
+    any_within,
+    bits,
+    bits_within,
+    first_bits,
+    fma,
+    lowest_bit,
+    magnitude,
+    maximum,
+    minimum,
+    splat,
+)
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector, begin, finish, is_due, offer, settle
 from knearest.search.engine import Engine, padded
@@ -105,7 +116,7 @@ def _scan(
         if wanted <= 0 or not any_within(lower, state.bound - size):
             continue
         store(costs, 0, lower)
-        hits = bits(lower <= state.bound - size) & first_bits(len(postings.rows) - first)
+        hits = bits_within(lower, state.bound - size) & first_bits(len(postings.rows) - first)
         hits &= bits(sums == 0.0) if walked else -1
         while hits:
             at = lowest_bit(hits)

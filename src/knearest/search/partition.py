@@ -198,7 +198,7 @@ def fetch_row(points: np.ndarray, row: int) -> None:
 
 @step
 def grow_box(point: Any, box: Any, width: int, like: Any, first: bool) -> None:
-    """Make a box, stored as its low then its high corner, take in a point; or be just that point if it is the `first`."""
+    """Make a box, stored as its low then its high corner, take in a point. The `first` point starts it afresh."""
     for at in range(0, width, lane_count(like)):
         values = load(point, at, like)
         store(box, at, values if first else minimum(load(box, at, like), values))

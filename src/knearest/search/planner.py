@@ -34,7 +34,7 @@ def _scan_cost(columns: Any) -> Any:
 
 def _block_rows(survey: Survey, rows: int, columns: int) -> tuple[int, float]:
     """The best size of block for a scan, and its cost a query. Small blocks are skipped more, but each costs a toll."""
-    sizes = (256, 512, 1024, 2048, 4096)
+    sizes = (256, 512, 1024, 2048, 4096, 8192)
     costs = [
         rows / size * (columns / 2 + 30 + survey.block_share(size) * (size * _scan_cost(columns) + 2 * columns + 100))
         for size in sizes
@@ -54,7 +54,7 @@ def choose_engine(points: Points) -> tuple[Engine, float]:
     if points.geometry.space not in NORMS:
         return Scan(points, 4096), 1.0
     if columns <= FEW_COLUMNS or rows <= FEW_ROWS:
-        visited, share, block_rows = min(rows, 50 * 2 ** min(columns, 30)), 1.0, FEW_ROWS
+        visited, share, block_rows = float(min(rows, 50 * 2 ** min(columns, 30))), 1.0, FEW_ROWS
         scan_cost = rows * _scan_cost(columns) + SCAN_TOLL
     else:
         survey = Survey(points)

@@ -13,7 +13,7 @@ import numpy as np
 from knearest.compiled.jit import Compiled, kernel, specialized, step, unrolled
 from knearest.compiled.memory import aligned_zeros, load, pointer, reinterpret, scratch, store
 from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS, interleave, tile_operation
-from knearest.compiled.vector import any_within, bits, first_bits, lowest_bit, splat
+from knearest.compiled.vector import any_within, bits, bits_within, first_bits, lowest_bit, splat
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector, begin, candidate, candidates_of, finish, is_due, settle, state_of
 from knearest.search.coordinates import Points
@@ -161,7 +161,7 @@ def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, rows: An
     query = np.int64(pointer(visitors.queries, visitor)[0])
     state, scales = state_of(collector, query), pointer(visitors.scales, 2 * visitor)
     lower = pointer(visitors.lower, visitor * TILE_ROWS)
-    hits = bits(load(lower, 0, TILE_ROWS) <= pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD]) & real
+    hits = bits_within(load(lower, 0, TILE_ROWS), pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD]) & real
     candidates, pending, gain, base = candidates_of(collector, query), state.pending, scales[0], scales[1]
     while hits:
         place = lowest_bit(hits)

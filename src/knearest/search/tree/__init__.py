@@ -16,7 +16,7 @@ __all__ = ["MOST_COLUMNS", "Tree"]
 
 # Rows in a leaf, on average, and how many of them are in the sample that places the splits. Larger leaves in more
 # columns keep the boxes a small share of the memory.
-NARROW_LEAF, WIDE_LEAF, SAMPLES_A_LEAF = 72, 96, 8
+NARROW_LEAF, WIDE_LEAF, SAMPLES_A_LEAF = 88, 96, 8
 
 
 class Tree(Engine):

@@ -7,7 +7,8 @@ import numpy as np
 from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import load, pointer, scratch, store
 from knearest.compiled.vector import (
-    bits,
+    any_within,
+    bits_within,
     convert,
     first_bits,
     fma,
@@ -39,6 +40,7 @@ from knearest.search.tree.leaves import (
     BOX_LANES,
     LANES,
     Leaves,
+    Margins,
     cut_for,
     kth_least,
     lower_bound,
@@ -48,6 +50,7 @@ from knearest.search.tree.leaves import (
 
 MOST_COLUMNS = 256
 FEWEST_TO_GUESS = 4  # for a smaller k, the k-th distance varies too much
+PIECE = 4 * BURST  # rows of a leaf that are scanned before any is offered
 STACK = MAX_DEPTH + 2
 
 # The k lowest upper bounds so far stay sorted in one vector, after -inf in the places that k leaves over. Place i
@@ -73,39 +76,30 @@ def _scan_rows(space: int, codes: Any, count: int, columns: int, local: Any, row
 
 
 @step
-def _scan_leaf(
-    leaves: Leaves, collector: Collector, query: int, point: Any, node: int, floor: float, ceilings: Any, capped: bool
+def _offer_rows(
+    collector: Collector,
+    query: int,
+    margins: Margins,
+    costs: Any,
+    members: Any,
+    count: int,
+    ceilings: Any,
+    capped: bool,
 ) -> Any:
-    """Offer a leaf's rows. If `capped`, also lower the bound to the k-th upper bound. Returns the new ceilings."""
-    state, columns, width = state_of(collector, query), leaves.columns, leaves.boxes.shape[2]
-    start, per_step = np.int64(pointer(leaves.cells.starts, node)[0]), pointer(leaves.steps, 2 * node)[1]
-    count = pointer(leaves.cells.starts, node)[1] - start
-    local, costs = scratch(np.float32, MOST_COLUMNS), scratch(np.float32, BURST)
-    for at in range(0, width, BOX_LANES):
-        offsets = load(point, at, BOX_LANES) - load(leaves.boxes, 2 * node * width + at, BOX_LANES)
-        store(local, at, convert(offsets * per_step, np.float32))
-    margins = margins_of(leaves, node, 0.51, state.slack, floor * per_step * per_step > 1e10)
+    """Offer the rows within the bound. If `capped`, lower it to the k-th upper bound. Returns the new ceilings."""
+    state, candidates = state_of(collector, query), candidates_of(collector, 0)
     gain, base = upper_line(margins)
     # Ceilings are float32. Raising a tiny one, or making a huge one infinite, only loosens it.
     gain, base = min(max(gain, 1e-30), 1e30), max(base, 1e-30) if gain < 1e30 else np.inf
     for first in range(0, count, BURST):
         if is_due(state):
             settle(collector, query, 0)
-        rows, codes = min(count - first, BURST), pointer(leaves.codes, start * columns + first)
-        least = _scan_rows(leaves.space, codes, count, columns, local, rows, costs)
-        if capped and state.bound == np.inf and collector.k <= LANES:
-            state.bound = kth_least(least, collector.k) * gain + base
-        cut, hits = cut_for(margins, state.bound), 0
-        for at in range(0, BURST, LANES):
-            hits |= bits(load(costs, at, LANES) <= cut) << at
-        hits &= first_bits(rows)
-        members, candidates, pending = (
-            pointer(leaves.cells.members, start + first),
-            candidates_of(collector, 0),
+        hits, pending = (
+            bits_within(load(costs, first, BURST), cut_for(margins, state.bound)) & first_bits(count - first),
             state.pending,
         )
         while hits:
-            at = lowest_bit(hits)
+            at = first + lowest_bit(hits)
             candidates[pending] = candidate(lower_bound(margins, min(costs[at], np.float32(1e38))), members[at])
             upper = fma(splat(costs[at], CEILINGS), gain, base)
             ceilings = minimum(ceilings, maximum(shuffle(ceilings, -np.inf, ONE_PLACE_UP), upper))
@@ -113,6 +107,32 @@ def _scan_leaf(
         state.pending = pending
         if capped:
             state.bound = min(state.bound, lane(ceilings, CEILINGS - 1))
+    return ceilings
+
+
+@step
+def _scan_leaf(
+    leaves: Leaves, collector: Collector, query: int, point: Any, node: int, floor: float, ceilings: Any, capped: bool
+) -> Any:
+    """Offer a leaf's rows, as `_offer_rows` does."""
+    state, columns, width = state_of(collector, query), leaves.columns, leaves.boxes.shape[2]
+    start, per_step = np.int64(pointer(leaves.cells.starts, node)[0]), pointer(leaves.steps, 2 * node)[1]
+    count = pointer(leaves.cells.starts, node)[1] - start
+    local, costs = scratch(np.float32, MOST_COLUMNS), scratch(np.float32, PIECE)
+    for at in range(0, width, BOX_LANES):
+        offsets = load(point, at, BOX_LANES) - load(leaves.boxes, 2 * node * width + at, BOX_LANES)
+        store(local, at, convert(offsets * per_step, np.float32))
+    margins = margins_of(leaves, node, 0.51, state.slack, floor * per_step * per_step > 1e10)
+    for piece in range(0, count, PIECE):
+        rows, codes = min(count - piece, PIECE), pointer(leaves.codes, start * columns + piece)
+        least = _scan_rows(leaves.space, codes, count, columns, local, rows, costs)
+        if not any_within(least, cut_for(margins, state.bound)):
+            continue
+        if capped and state.bound == np.inf:
+            gain, base = upper_line(margins)
+            state.bound = kth_least(least, collector.k) * gain + base
+        members = pointer(leaves.cells.members, start + piece)
+        ceilings = _offer_rows(collector, query, margins, costs, members, rows, ceilings, capped)
     return ceilings
 
 

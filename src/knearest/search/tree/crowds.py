@@ -12,15 +12,26 @@ import numpy as np
 
 from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import load, pointer, prefetch, reinterpret, scratch, store
-from knearest.compiled.vector import bits, convert, first_bits, fma, largest, lowest_bit, maximum, minimum, splat
+from knearest.compiled.vector import (
+    bits,
+    bits_within,
+    convert,
+    first_bits,
+    fma,
+    largest,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+)
 from knearest.metrics.geometry import Space
-from knearest.search.collector import Collector, begin, candidate, candidates_of, finish, state_of
+from knearest.search.collector import BURST, Collector, begin, candidate, candidates_of, finish, most_pending, state_of
 from knearest.search.partition import MAX_DEPTH, add_gaps
 from knearest.search.tree.leaves import (
     BOX_LANES,
     LANES,
-    MOST_LANES,
     Leaves,
+    Margins,
     cut_for,
     kth_least,
     lower_bound,
@@ -30,10 +41,10 @@ from knearest.search.tree.leaves import (
 
 FEWEST_QUERIES, MOST_QUERIES = 8, 64
 FEWEST_IN_BATCH = 1024  # smaller jobs do not wait for another kernel to compile
-MOST_K = 26  # beyond it, the least cost in each of MOST_LANES lanes gives a poor bound
-MOST_ROWS = 448  # a line of candidates holds this many
-STRIDE = MOST_ROWS + MOST_LANES
-LIST, POINTS, STACK = BOX_LANES * STRIDE, BOX_LANES * MOST_QUERIES, MAX_DEPTH + 2
+MOST_K = 26  # beyond it, the least cost in each of LANES lanes gives a poor bound
+MOST_ROWS = 1024
+STRIDE = MOST_ROWS + BURST
+LIST, STACK = BOX_LANES * STRIDE, MAX_DEPTH + 2
 LANES_BY_COLUMNS, TWO_CORNERS = BOX_LANES * LANES, 2 * BOX_LANES
 # In steps of the crowd's leaf. Within EXTENT of its corner, float32 rounds a query and a row by under 0.5 together.
 EXTENT, COARSEST = 2.0**20, 1e4
@@ -83,7 +94,7 @@ def _gather_leaf(leaves: Leaves, node: int, around: Surroundings, count: int, re
             )
             outside = maximum(outside, maximum(region[axis] - values, values - region[BOX_LANES + axis]))
             store(decoded, axis * LANES, values)
-        inside = bits(outside <= _moved(ratio)) & first_bits(size - first)
+        inside = bits_within(outside, _moved(ratio)) & first_bits(size - first)
         if count + LANES > MOST_ROWS:
             return -1
         while inside:
@@ -138,30 +149,48 @@ def _gather(leaves: Leaves, around: Surroundings, count: int, low: Any, high: An
 @step
 def _pad(around: Surroundings, count: int) -> None:
     for axis in range(BOX_LANES):
-        store(around.columns, axis * STRIDE + count, splat(np.float32(np.inf), MOST_LANES))
+        store(around.columns, axis * STRIDE + count, splat(np.float32(np.inf), LANES))
 
 
 @step
-def _scan(leaves: Leaves, around: Surroundings, count: int, local: Any, k: int, costs: Any) -> float:
-    """Write a query's cost to each row. Returns a cost that k of them do not exceed."""
-    least = splat(np.float32(np.inf), MOST_LANES)
-    for first in range(0, count, MOST_LANES):
-        sums = splat(np.float32(0), MOST_LANES)
+def _tighten(
+    leaves: Leaves, state: Any, margins: Margins, around: Surroundings, count: int, point: Any, k: int, costs: Any
+) -> None:
+    """Write a query's cost to each row, and lower its bound to a ceiling on the k-th."""
+    local, least = scratch(np.float32, BOX_LANES), splat(np.float32(np.inf), LANES)
+    store(local, 0, convert(_in_steps(leaves, around.home, point), np.float32))
+    for first in range(0, count, LANES):
+        sums = splat(np.float32(0), LANES)
         for axis in range(leaves.columns):
-            sums = add_gaps(leaves.space, sums, load(around.columns, axis * STRIDE + first, MOST_LANES) - local[axis])
+            sums = add_gaps(leaves.space, sums, load(around.columns, axis * STRIDE + first, LANES) - local[axis])
         store(costs, first, sums)
         least = minimum(least, sums)
-    return kth_least(least, k)
+    gain, base = upper_line(margins)
+    state.bound = min(state.bound, kth_least(least, k) * gain + base)
 
 
 @step
-def _serve(leaves: Leaves, collector: Collector, points: Any, first: int, stop: int, home: int) -> None:
+def _list_hits(
+    collector: Collector, slot: int, margins: Margins, bound: float, around: Surroundings, count: int, costs: Any
+) -> int:
+    """Fill a slot with the rows within the bound, and fetch them. Returns their number, or -1 if they do not fit."""
+    candidates, pending, cut, ruler = candidates_of(collector, slot), 0, cut_for(margins, bound), collector.ruler
+    for first in range(0, count, BURST):
+        if pending > most_pending(collector):
+            return -1
+        hits = bits_within(load(costs, first, BURST), cut) & first_bits(count - first)
+        while hits:
+            at = first + lowest_bit(hits)
+            candidates[pending] = candidate(lower_bound(margins, costs[at]), around.rows[at])
+            prefetch(reinterpret(ruler.rows, np.uint8), around.rows[at] * ruler.row_bytes)
+            hits, pending = hits & hits - 1, pending + 1
+    return pending
+
+
+@step
+def _serve(leaves: Leaves, collector: Collector, points: np.ndarray, first: int, stop: int, home: int) -> None:
     around = Surroundings(home, scratch(np.float32, LIST), scratch(np.int32, STRIDE))
-    locals_, costs, everywhere = (
-        scratch(np.float32, POINTS),
-        scratch(np.float32, STRIDE),
-        scratch(np.float32, TWO_CORNERS),
-    )
+    costs, everywhere = scratch(np.float32, STRIDE), scratch(np.float32, TWO_CORNERS)
     store(everywhere, 0, splat(np.float32(-np.inf), BOX_LANES))
     store(everywhere, BOX_LANES, splat(np.float32(np.inf), BOX_LANES))
     count = _gather_leaf(leaves, home, around, 0, everywhere)
@@ -170,14 +199,9 @@ def _serve(leaves: Leaves, collector: Collector, points: Any, first: int, stop: 
     _pad(around, count)
     low, high = splat(np.inf, BOX_LANES), splat(-np.inf, BOX_LANES)
     for query in range(first, stop):
-        state, point, local = (
-            begin(collector, query),
-            load(points, query * BOX_LANES, BOX_LANES),
-            pointer(locals_, (query - first) * BOX_LANES),
-        )
-        store(local, 0, convert(_in_steps(leaves, home, point), np.float32))
-        gain, base = upper_line(margins_of(leaves, home, _moved(1.0), state.slack, False))
-        state.bound = min(state.bound, _scan(leaves, around, count, local, collector.k, costs) * gain + base)
+        state, point = begin(collector, query), load(points, query * BOX_LANES, BOX_LANES)
+        margins = margins_of(leaves, home, _moved(1.0), state.slack, False)
+        _tighten(leaves, state, margins, around, count, point, collector.k, costs)
         radius = math.sqrt(state.bound) if leaves.space == Space.L2 else state.bound
         low, high = minimum(low, point - radius), maximum(high, point + radius)
     count, coarsest = _gather(leaves, around, count, low, high)
@@ -185,26 +209,15 @@ def _serve(leaves: Leaves, collector: Collector, points: Any, first: int, stop: 
         return
     _pad(around, count)
     for query in range(first, stop):
-        state, candidates, pending = state_of(collector, query), candidates_of(collector, query - first), 0
+        state, point = state_of(collector, query), load(points, query * BOX_LANES, BOX_LANES)
         margins = margins_of(leaves, home, _moved(coarsest), state.slack, False)
-        gain, base = upper_line(margins)
-        kth = _scan(leaves, around, count, pointer(locals_, (query - first) * BOX_LANES), collector.k, costs)
-        state.bound = min(state.bound, kth * gain + base)
-        cut = cut_for(margins, state.bound)
-        for start in range(0, count, 2 * MOST_LANES):
-            hits = (
-                bits(load(costs, start, MOST_LANES) <= cut)
-                | bits(load(costs, start + MOST_LANES, MOST_LANES) <= cut) << MOST_LANES
-            )
-            hits &= first_bits(count - start)
-            while hits:
-                at = start + lowest_bit(hits)
-                candidates[pending] = candidate(lower_bound(margins, costs[at]), around.rows[at])
-                prefetch(reinterpret(collector.ruler.rows, np.uint8), around.rows[at] * collector.ruler.row_bytes)
-                hits, pending = hits & hits - 1, pending + 1
-        state.pending = pending
-    for query in range(first, stop):
-        finish(collector, query, query - first)
+        _tighten(leaves, state, margins, around, count, point, collector.k, costs)
+        state.pending = _list_hits(collector, query - first, margins, state.bound, around, count, costs)
+    for query in range(first, stop):  # apart, so that the rows have had time to arrive
+        if state_of(collector, query).pending < 0:
+            state_of(collector, query).pending = 0
+        else:
+            finish(collector, query, query - first)
 
 
 @kernel
@@ -218,5 +231,5 @@ def search_crowds(leaves: Leaves, collector: Collector, points: np.ndarray, home
         if stop - first > MOST_QUERIES:
             stop = first + min(MOST_QUERIES, (stop - first) // 2)
         if stop - first >= FEWEST_QUERIES:
-            _serve(leaves, collector, pointer(points, 0), first, stop, np.int64(homes[first]))
+            _serve(leaves, collector, points, first, stop, np.int64(homes[first]))
         first = stop
