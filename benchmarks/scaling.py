@@ -56,7 +56,7 @@ def cluster(rows: int, columns: int, queries: int, shard_counts: list[int]) -> N
     print(f"{rows:,} x {columns} float32, {queries:,} queries, k = {K}\n")
     print("| | fit, s | predict, s | speed of predict | speed of both | client's peak, MB |\n|---|" + "--:|" * 5)
     print(f"| one process, two threads | {fit:.2f} | {predict:.2f} | | | |")
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None):
         for shards in shard_counts:
             cuts = [*(rows // BLOCK_ROWS * at // shards * BLOCK_ROWS for at in range(shards)), rows]
             X = da.concatenate(
