@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-scikit-learn test-gpu lint format benchmark benchmark-gpu
+.PHONY: demo test test-targets test-scikit-learn test-gpu lint format benchmark benchmark-gpu
 
 demo: .venv/package.installed
 	$(BIN)/knearest evaluate examples/penguins.csv --target species
@@ -13,6 +13,10 @@ test: .venv/dev.installed
 # scikit-learn's own tests of its neighbour estimators, with ours swapped in.
 test-scikit-learn: .venv/dev.installed
 	$(BIN)/python tests/scikit_learn_suite.py
+
+# The search's contract again, on every other instruction set. Each compiles anew, which takes minutes.
+test-targets: .venv/dev.installed
+	$(BIN)/pytest -m slow $(ARGS)
 
 # Installs PyTorch, without which `make test` skips these. They run on CPU tensors, and on a GPU if there is one.
 test-gpu: .venv/dev.installed .venv/torch.installed

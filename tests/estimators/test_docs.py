@@ -6,7 +6,7 @@ import pytest
 import knearest as kn
 
 
-@pytest.mark.parametrize("page", ["answers.md", "scikit-learn.md"])
+@pytest.mark.parametrize("page", ["answers.md", "scikit-learn.md", "search.md"])
 def test_the_examples_print_what_the_page_shows(page):
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8").replace("```", "")
     failed, attempted = doctest.DocTestRunner().run(

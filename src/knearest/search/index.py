@@ -1,6 +1,7 @@
 """`Index`: exact nearest-neighbour search."""
 
 import copy
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -45,7 +46,7 @@ class Index:
     array([[1, 0]])
     """
 
-    _open: Callable[[], Store]
+    _unopened: tuple[Contents, Any, Any] | None = None  # a file whose rows have not been read yet
 
     def __init__(
         self,
@@ -74,23 +75,30 @@ class Index:
     @classmethod
     def from_contents(cls, contents: Contents) -> "Index":
         """The index in a file, for `knearest.load`. A mapped file is read, and checked, only at first use."""
-        index, (matrix, options) = cls.__new__(cls), read_index(contents)
-
-        def open_store() -> Store:
-            contents.verify()
-            with checking(contents.path):
-                return _new_store(as_matrix(matrix, "X"), options, thread_count(index.n_jobs), copy=False)
-
-        index.n_jobs, index._options = None, options
+        index = cls.__new__(cls)
+        matrix, index._options = read_index(contents)
+        index.n_jobs, index._unopened = None, (contents, as_matrix(matrix, "X"), threading.Lock())
         if contents.verified:
-            index._store = open_store()
-        else:
-            index._open = open_store
+            index._open()
         return index
 
     @cached_property
     def _store(self) -> Store:
         return self._open()
+
+    def _open(self) -> Store:
+        if unopened := self._unopened:
+            contents, matrix, lock = unopened
+            with lock, checking(contents.path):
+                if self._unopened:
+                    contents.verify()
+                    self._store = _new_store(matrix, self._options, thread_count(self.n_jobs), copy=False)
+                    self._unopened = None
+        return self._store
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        return unopened[1].shape if (unopened := self._unopened) else self._store.data.shape
 
     def __getstate__(self) -> dict[str, Any]:
         return {"n_jobs": self.n_jobs, "_options": self._options, "_store": self._store}
@@ -108,14 +116,14 @@ class Index:
         return copy.deepcopy(self._options.parameters)
 
     def __len__(self) -> int:
-        return self._store.data.shape[0]
+        return self._shape[0]
 
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} rows and {self.n_columns:,} columns, metric={self.metric!r}>"
 
     @property
     def n_columns(self) -> int:
-        return self._store.data.shape[1]
+        return self._shape[1]
 
     @property
     def data(self) -> Any:

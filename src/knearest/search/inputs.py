@@ -121,6 +121,8 @@ def check_k(k: Any) -> int:
 
 def check_radii(radius: Any, queries: int) -> np.ndarray:
     """One radius for each query, as a view if they are all the same."""
+    if type(radius) is float and radius >= 0:
+        return np.ndarray(queries, np.float64, np.array(radius), strides=(0,))
     radii = np.asarray(radius)
     if radii.dtype.kind not in "iuf" or radii.shape not in ((), (1,), (queries,)) or not (radii >= 0).all():
         raise ValueError(

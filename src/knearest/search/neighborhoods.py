@@ -77,7 +77,8 @@ def _complete(store: Store, batch: Batch, found: Found, settled: np.ndarray, thr
 
 
 def _parts(batch: Batch, chosen: np.ndarray, k: int, width: int, threads: int) -> list[np.ndarray]:
-    return np.array_split(chosen, -(-len(chosen) // batch_limit(batch.engines[0], k, width, threads)))
+    parts = -(-len(chosen) // batch_limit(batch.engines[0], k, width, threads))
+    return [chosen] if parts == 1 else np.array_split(chosen, parts)
 
 
 def _holds_mass(store: Store, found: Found, k: int, own: np.ndarray | None, mass: Mass) -> np.ndarray:
@@ -140,7 +141,10 @@ def visit_within(store: Store, queries: Any, radii: np.ndarray, threads: int, de
         for part in _parts(batch, np.arange(len(batch.numbers)), EVERY_ROW, tried, threads):
             some = batch if len(part) == len(batch.numbers) else batch.subset(part)
             found = store.collect(some, EVERY_ROW, tried, radii[some.numbers])
-            if np.count_nonzero(found.dropped) > len(part) // 8:  # later batches are likely to be alike
+            if not (cut_short := np.count_nonzero(found.dropped)):
+                deliver(some.numbers, found)
+                continue
+            if cut_short > len(part) // 8:  # later batches are likely to be alike
                 width = min(2 * int(np.quantile(found.counts + found.dropped, 0.9)), store.points)
             _complete(store, some, found, np.ones(len(part), bool), threads, deliver)
 

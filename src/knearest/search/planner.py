@@ -93,7 +93,7 @@ class Plan:
     def is_outgrown(self, work: int) -> bool:
         """Count `work` spent on rows added since. Whether the total would have paid for a new plan."""
         self.tail_work += work
-        return self.tail_work > len(self.data) * (self.data.shape[1] + 32) * 128
+        return self.tail_work > len(self.data) * (self.data.shape[1] + 32) * 768
 
     def _widths(self, engine: Scan, most: int) -> np.ndarray:
         """The numbers of axes worth trying that keep an index of float32 within 1.6 times its data."""

@@ -1,17 +1,19 @@
 """Turns the points that a search found into rows: twins listed, and a query's own row left out."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knearest.compiled.jit import kernel
 from knearest.compiled.memory import frozen, pointer, prefetch
 from knearest.compiled.threads import run_tasks
+from knearest.search.collector import EVERY_ROW
 from knearest.search.ordering import sort_pairs, spare_for
-from knearest.search.store import Found, Store
+from knearest.search.store import Batch, Found, Store
 from knearest.search.twins import NO_TWIN
 
-PAGE_SPAN = 2**22
+PAGE, PAGE_SPAN = 512, 2**19  # in 8-byte values
+LISTED_TOGETHER = 2**18
 
 
 @kernel
@@ -46,70 +48,72 @@ def _list_twins(
         counts[line] = filled
 
 
+class Runs(NamedTuple):
+    """A run of (distance, row) pairs for each query, in two flat arrays."""
+
+    starts: np.ndarray
+    distances: np.ndarray
+    rows: np.ndarray
+
+
 @kernel
-def _copy_lines(
-    counts: np.ndarray,
-    distances: np.ndarray,
-    rows: np.ndarray,
-    own_rows: np.ndarray,
-    starts: np.ndarray,
-    most: int,
-    out_distances: np.ndarray,
-    out_rows: np.ndarray,
-) -> int:
-    """Copy up to `most` entries of each line, but not its own row, to its start. Returns the fewest copied."""
+def _copy_runs(source: Runs, counts: np.ndarray, own_rows: np.ndarray, most: int, target: Runs) -> int:
+    """Copy up to `most` pairs of each run, but not its own row, and update `counts`. Returns the least of those."""
     fewest = most
-    for line in range(len(counts)):
-        for at in range(0, min(most, 32) + 7, 8):  # the lines out are scattered
-            prefetch(out_distances, starts[min(line + 4, len(starts) - 1)] + min(at, most - 1))
-            prefetch(out_rows, starts[min(line + 4, len(starts) - 1)] + min(at, most - 1))
-        keys, chosen, copied = pointer(out_distances, starts[line]), pointer(out_rows, starts[line]), 0
-        line_keys, line_rows = pointer(distances, line * rows.shape[1]), pointer(rows, line * rows.shape[1])
-        for at in range(counts[line]):
-            if line_rows[at] != own_rows[line] and copied < most:
-                keys[copied], chosen[copied] = line_keys[at], line_rows[at]
+    for run in range(len(counts)):
+        coming = target.starts[min(run + 4, len(counts) - 1)]  # the runs out are scattered
+        for at in range(0, min(most, 32) + 7, 8):
+            prefetch(target.distances, coming + min(at, most - 1))
+            prefetch(target.rows, coming + min(at, most - 1))
+        distances, rows = pointer(source.distances, source.starts[run]), pointer(source.rows, source.starts[run])
+        out_distances, out_rows = (
+            pointer(target.distances, target.starts[run]),
+            pointer(target.rows, target.starts[run]),
+        )
+        copied, own_row = 0, own_rows[run]
+        for at in range(counts[run]):
+            if rows[at] != own_row and copied < most:
+                out_distances[copied], out_rows[copied] = distances[at], rows[at]
                 copied += 1
-        fewest = min(fewest, copied)
+        counts[run], fewest = copied, min(fewest, copied)
     return fewest
 
 
-def _as_rows(store: Store, found: Found, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    if store.twins is None:
-        return found.counts, found.distances, found.rows
-    shape = len(found.counts), 2 * most
-    counts, distances, rows = found.counts.copy(), np.empty(shape), np.empty(shape, np.int32)
-    _list_twins(
-        counts, found.distances, found.rows, frozen(store.twins.next_twin), most, distances, rows, spare_for(2 * most)
-    )
-    return counts, distances, rows
+def _as_rows(store: Store, found: Found, most: int) -> tuple[Runs, np.ndarray]:
+    """Each query's first `most` rows at least, and their number."""
+    counts, distances, rows = found.counts.copy(), found.distances, found.rows
+    if store.twins is not None:
+        distances, rows = np.empty((len(counts), 2 * most)), np.empty((len(counts), 2 * most), np.int32)
+        next_twin = frozen(store.twins.next_twin)
+        _list_twins(counts, found.distances, found.rows, next_twin, most, distances, rows, spare_for(2 * most))
+    return Runs(np.arange(0, rows.size, rows.shape[1]), distances.ravel(), rows.ravel()), counts
+
+
+def _new_output(size: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Queries finish in any order, so threads would fight over every fresh page; here each page gets one visitor."""
+    arrays = np.empty(size), np.empty(size, np.int64)
+    if size > PAGE_SPAN:
+        parts = [array[start : start + PAGE_SPAN : PAGE] for array in arrays for start in range(0, size, PAGE_SPAN)]
+        run_tasks(lambda part: part.fill(0), parts, threads)
+    return arrays
 
 
 def nearest_rows(store: Store, queries: Any, leave_out: bool, k: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    distances, rows = np.empty((queries.shape[0], k)), np.empty((queries.shape[0], k), np.int64)
-    if distances.nbytes > PAGE_SPAN:  # queries finish in any order, so threads would fight over every fresh page
-        run_tasks(
-            lambda part: part.fill(0),
-            [
-                out.reshape(-1)[a : a + PAGE_SPAN // 8 : 512]
-                for out in (distances, rows)
-                for a in range(0, out.size, PAGE_SPAN // 8)
-            ],
-            threads,
-        )
+    distances, rows = _new_output(queries.shape[0] * k, threads)
     # Points are in order of first row, so the first k points hold the first k rows, whatever the ties.
     depth = min(k + leave_out, store.points)
 
-    def search(batch: Any) -> None:
-        lines = _as_rows(store, store.collect(batch, depth, depth, np.inf), k + leave_out)
+    def search(batch: Batch) -> None:
+        runs = _as_rows(store, store.collect(batch, depth, depth, np.inf), k + leave_out)
         own_rows = batch.numbers if leave_out else ~batch.numbers
-        if (fewest := _copy_lines(*lines, own_rows, batch.numbers * k, k, distances, rows)) < k:
+        if (fewest := _copy_runs(*runs, own_rows, k, Runs(batch.numbers * k, distances, rows))) < k:
             raise ValueError(
                 f"{k} neighbors per samples are required, but some samples have only {fewest}. "
                 "Decrease k, or store more neighbours in the precomputed graph."
             )
 
     store.for_batches(queries, k + leave_out, k + leave_out, threads, search)
-    return distances, rows
+    return distances.reshape(-1, k), rows.reshape(-1, k)
 
 
 class RaggedRows:
@@ -118,36 +122,35 @@ class RaggedRows:
     def __init__(self, store: Store, queries: int, leave_out: bool) -> None:
         self.store, self.leave_out, self.counts = store, leave_out, np.zeros(queries, np.int64)
         self.sizes = None if store.twins is None else np.bincount(store.twins.point_of_row)
-        self.pieces: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self.pieces: list[tuple[np.ndarray, Runs]] = []
 
     def take(self, numbers: np.ndarray, found: Found) -> None:
         if self.store.twins is None or self.sizes is None:
-            return self._keep(numbers, found.counts, found.distances, found.rows)
+            self._keep(numbers, *_as_rows(self.store, found, EVERY_ROW))
+            return
         listed = np.arange(found.rows.shape[1]) < found.counts[:, None]
         totals = (self.sizes[self.store.twins.point_of_row.take(found.rows, mode="clip")] * listed).sum(axis=1)
-        magnitudes = np.frexp(totals)[1]
-        for magnitude in np.unique(magnitudes):  # lines of like length together, so that padding stays bounded
-            alike = magnitudes == magnitude
-            some = Found(*(array[alike] for array in found))
-            self._keep(numbers[alike], *_as_rows(self.store, some, int(totals[alike].max()) + 1))
-        return None
+        waiting = np.argsort(totals)[::-1]  # lines of like length go together, a bounded number of rows at a time
+        while waiting.size:
+            most = int(totals[waiting[0]]) + 1
+            chosen, waiting = np.split(waiting, [1 + LISTED_TOGETHER // most])
+            self._keep(numbers[chosen], *_as_rows(self.store, Found(*(array[chosen] for array in found)), most))
 
-    def _keep(self, numbers: np.ndarray, counts: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> None:
-        used = counts.max()
-        listed = np.arange(used) < counts[:, None]
-        if self.leave_out:
-            listed &= rows[:, :used] != numbers[:, None]
-        self.counts[numbers] = np.count_nonzero(listed, axis=1) if self.leave_out else counts
-        self.pieces.append((numbers, distances[:, :used][listed], rows[:, :used][listed]))
+    def _keep(self, numbers: np.ndarray, runs: Runs, counts: np.ndarray) -> None:
+        ends = counts.cumsum()
+        piece = Runs(ends - counts, np.empty(ends[-1]), np.empty(ends[-1], np.int32))
+        _copy_runs(runs, counts, numbers if self.leave_out else ~numbers, EVERY_ROW, piece)
+        self.counts[numbers] = counts
+        self.pieces.append((numbers, piece))
 
     def flat(self, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        offsets = np.r_[0, np.cumsum(self.counts)]
+        offsets = np.zeros(len(self.counts) + 1, np.int64)
+        np.cumsum(self.counts, out=offsets[1:])
         distances, rows = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
 
-        def place(piece: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
-            counts = self.counts[piece[0]]
-            places = np.repeat(offsets[piece[0]] - (np.cumsum(counts) - counts), counts) + np.arange(len(piece[1]))
-            distances[places], rows[places] = piece[1], piece[2]
+        def place(_: int) -> None:
+            numbers, piece = self.pieces.pop()  # and so freed as the output fills
+            _copy_runs(piece, self.counts[numbers], ~numbers, EVERY_ROW, Runs(offsets[numbers], distances, rows))
 
-        run_tasks(place, self.pieces, threads)
+        run_tasks(place, range(len(self.pieces)), threads if len(rows) > PAGE_SPAN else 1)
         return offsets, distances, rows

@@ -12,8 +12,8 @@ from knearest.search.engine import Engine
 from knearest.search.twins import Twins
 
 BATCH_BYTES, ALL_BATCHES_BYTES = 2**23, 2**26  # collectors' memory, on one thread and on all
-# In products of bytes: about 0.2 s, so that Ctrl-C is heard; and about 0.1 ms, the cost of waking a thread.
-MOST_WORK, LEAST_WORK = 2 * 10**10, 10**7
+# In products of bytes: about 0.2 s, so that Ctrl-C is heard; and about 0.2 ms, the cost of waking a thread.
+MOST_WORK, LEAST_WORK = 2 * 10**10, 2 * 10**7
 
 
 class Options(NamedTuple):
@@ -100,7 +100,7 @@ def run_batches(
     """Call `work(start, stop)` on equal spans of `count` queries, as many as suit the threads."""
     if count == 1:
         return work(0, 1)
-    each = sum(engine.work_a_query for engine in engines) + 2000 * min(k, width)
+    each = sum(engine.work_a_query for engine in engines) + 2000 * min(k, width if k <= width else 16)
     largest = max(1, min(engines[0].best_batch, batch_limit(engines[0], k, width, threads), MOST_WORK // each))
     threads = max(1, min(threads, engines[0].most_threads, count * each // LEAST_WORK))
     batches = threads * -(-count // (largest * threads))
