@@ -34,7 +34,7 @@ def test_any_rotation_is_exact(shape, metric, monkeypatch):
     def rotated(plan, probes, limits, queries, threads):
         base = coordinates.Points(plan.data, plan.rows, plan.engine.geometry, threads)
         geometry = planner.Rotation(base).geometry(32)
-        return Scan(coordinates.Points(plan.data, plan.rows, geometry, threads, kept_bytes=0), 512)
+        return Scan(coordinates.Points(plan.data, plan.rows, geometry, threads, keep=False), 512)
 
     monkeypatch.setattr(planner.Plan, "may_rotate", lambda *_: True)
     monkeypatch.setattr(planner.Plan, "engine_for", rotated)

@@ -9,7 +9,7 @@ from knearest.search.engine import Engine
 from knearest.search.partition import find_leaves, sort_by_leaf
 from knearest.search.store import Batch, run_batches
 
-CHUNK_BYTES, CHUNK_QUERIES = 2**26, 2**19  # queries that are checked, embedded and sorted together, as float64
+CHUNK_BYTES, CHUNK_QUERIES = 2**25, 2**19  # queries that are checked, embedded and sorted together, as float64
 
 
 def chunk_starts(count: int, columns: int) -> range:

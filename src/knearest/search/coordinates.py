@@ -15,13 +15,13 @@ class Points:
     """The coordinates of the rows that an engine is built on: the given `rows` of `data`, or all."""
 
     def __init__(
-        self, data: np.ndarray, rows: np.ndarray | None, geometry: Geometry, threads: int, kept_bytes: int = KEPT_BYTES
+        self, data: np.ndarray, rows: np.ndarray | None, geometry: Geometry, threads: int, keep: bool = True
     ) -> None:
         self.data, self.rows, self.geometry, self.threads = data, rows, geometry, threads
         self.count = len(data if rows is None else rows)
         first = coordinates_of(data[:1], geometry, 1)
         self.columns = first.shape[1]
-        kept = geometry.embed is None or first.nbytes * len(data) <= kept_bytes
+        kept = geometry.embed is None or (keep and first.nbytes * len(data) <= KEPT_BYTES)
         self.whole = frozen(coordinates_of(data, geometry, threads)) if kept else None
 
     def span(self, start: int, stop: int) -> np.ndarray:

@@ -20,7 +20,6 @@ from knearest.search.tree import MOST_COLUMNS, Tree
 
 FEW_COLUMNS = 6  # up to here a tree is never far behind, and the scan's bytes a row would outweigh the data
 FEW_ROWS = 1024  # up to here a survey would cost more than a wrong choice
-FIRST_KEPT_BYTES = 2**28  # the first build may hold more coordinates than one that a search sets off
 TREE_CELL = 96
 SCAN_TOLL = 6000  # a query: lacking upper bounds, a scan offers and confirms more rows than a tree
 PROBES = 24  # queries that show whether a rotation would serve the rest
@@ -83,10 +82,10 @@ class Plan:
         self.engine: Engine
         if geometry is not None:
             if device != "cpu":
-                self.engine = gpu_package().make_engine(Points(data, rows, geometry, threads, kept_bytes=0), device)
+                self.engine = gpu_package().make_engine(Points(data, rows, geometry, threads, keep=False), device)
                 return
             with suppress(OutOfRangeError):
-                self.engine, self.share = choose_engine(Points(data, rows, geometry, threads, FIRST_KEPT_BYTES))
+                self.engine, self.share = choose_engine(Points(data, rows, geometry, threads))
                 return
         self.engine = Plain(np.arange(len(data)) if rows is None else rows, data.shape[1])
 
@@ -121,9 +120,9 @@ class Plan:
         assert isinstance(engine, Scan)
         rows, columns = engine.count, engine.blocks.columns
         if (rotation := self.rotation) is None:
-            rotation = self.rotation = Rotation(Points(self.data, self.rows, engine.geometry, threads, kept_bytes=0))
+            rotation = self.rotation = Rotation(Points(self.data, self.rows, engine.geometry, threads, keep=False))
             if len(rotation.axes):
-                survey = Survey(Points(self.data, self.rows, rotation.geometry(128), threads, kept_bytes=0))
+                survey = Survey(Points(self.data, self.rows, rotation.geometry(128), threads, keep=False))
                 self.rotated_share = survey.block_share(1024)
         if not (widths := self._widths(engine, len(rotation.axes))).size:
             return engine
