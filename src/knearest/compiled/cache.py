@@ -20,6 +20,7 @@ import llvmlite
 import numba
 from numba.core.caching import FunctionCache, NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
@@ -28,6 +29,13 @@ from knearest.compiled.target import TARGET
 # The layers that hold kernels. A kernel can call only into its own layer and those before it.
 LAYERS = ("compiled", "metrics", "search", "voting", "tables", "tuning", "model", "gpu")
 DIGEST_SIZE = hashlib.sha256().digest_size
+
+if hasattr(os, "register_at_fork"):  # a child forked while a kernel loads or compiles would wait for it for ever
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 @cache

@@ -3,8 +3,8 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -50,6 +50,30 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
+def _fulfil(future: Future, call: Callable[..., Any], *arguments: Any) -> None:
+    """Callers make the future before they ask for a thread, so they can cancel it even if the asking fails."""
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(call(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+
+def run_sheltered(call: Callable[..., Any], *arguments: Any) -> Any:
+    """Run `call` off the main thread, so that Ctrl-C ends the wait for it and never lands inside it.
+
+    An interrupted compiler is left half-way through freeing or linking code, and may crash the process.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return call(*arguments)
+    future: Future = Future()
+    try:
+        threading.Thread(target=_fulfil, args=(future, call, *arguments), name="knearest-compiler").start()
+    except RuntimeError:  # no thread is to be had
+        return call(*arguments)
+    return future.result()
+
+
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:
     """Call `work` on every task, on this thread and up to `threads - 1` others. The first error stops them all."""
     waiting = list(reversed(tasks))
@@ -65,10 +89,14 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
         finally:
             waiting.clear()
 
-    helpers = [_pool().submit(drain) for _ in range(min(threads, len(tasks)) - 1)]
+    helpers: list[Future] = [Future() for _ in range(min(threads, len(tasks)) - 1)]
     try:
+        for helper in helpers:
+            with suppress(RuntimeError):  # Python is exiting, or may start no more threads: those at hand do it all
+                _pool().submit(_fulfil, helper, drain)
         drain()
     finally:
+        waiting.clear()
         if started := [helper for helper in helpers if not helper.cancel()]:
             wait(started)
     for helper in started:
