@@ -24,11 +24,11 @@ def test_the_gradient_is_the_slope_of_the_loss(task, monkeypatch):
 
     rng = np.random.default_rng(0)
     at = rng.normal(size=family.n_parameters) / 2
-    at[0] = -1  # the gradient is that of exp(-d), which the kernel's polynomial follows closely at short distances
     gradient = objectives[0](at)[1]
     for direction in rng.normal(size=(4, len(at))) * np.abs(gradient) / np.linalg.norm(gradient):
         rise = objectives[0](at + 0.01 * direction)[0] - objectives[0](at - 0.01 * direction)[0]
-        assert rise / 0.02 == pytest.approx(gradient @ direction, abs=0.02 * np.linalg.norm(gradient))
+        # The gradient is that of exp(-d); the slope of the kernel's polynomial differs from it by d/128.
+        assert rise / 0.02 == pytest.approx(gradient @ direction, rel=0.05, abs=0.01 * np.linalg.norm(gradient))
 
 
 def test_the_embedding_gives_the_coordinates_that_were_tuned():

@@ -165,7 +165,7 @@ class AutoKNNClassifier(ClassifierMixin, _AutoKNN):
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """(queries, classes) booleans: sets that hold the true class for `coverage` of new rows.
 
-        The first call calibrates, which takes up to five more fits.
+        The first call calibrates, which takes up to ten more fits.
         """
         return np.asarray(self._predict(X, coverage=coverage).sets)
 
@@ -199,6 +199,6 @@ class AutoKNNRegressor(RegressorMixin, _AutoKNN):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """(queries, 2) lower and upper bounds that hold the true value for `coverage` of new rows.
 
-        The first call calibrates, which takes up to five more fits.
+        The first call calibrates, which takes up to ten more fits.
         """
         return np.asarray(self._predict(X, coverage=coverage).intervals)

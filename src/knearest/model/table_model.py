@@ -117,7 +117,7 @@ class TableModel:
 
     @cached_property
     def calibration(self) -> uncertainty.Calibration:
-        """Takes up to five more fits, on first use."""
+        """Takes up to ten more fits, on first use."""
         return uncertainty.calibrate(self.training.examples, self.settings, thread_count(self.n_jobs))
 
     def decisions(self) -> list[Decision]:
