@@ -4,6 +4,7 @@ import copy
 import mmap
 import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from sample_tables import TEXTBOOK, mixed_table
 from scipy import sparse
 
 import knearest as kn
-from knearest.search import coordinates
+from knearest.search import planner
 from knearest.storage import container
 
 X = np.random.default_rng(0).normal(size=(3000, 24)).astype(np.float32)
@@ -55,6 +56,13 @@ def test_a_read_only_map_is_searched_where_it_lies(tmp_path, dtype):
     assert_array_equal(index.search(40 * Q), kn.Index(rows[5:]).search(40 * Q))
 
 
+def test_an_estimator_leaves_a_map_on_disk_too(tmp_path):
+    rows = mapped(tmp_path, X)
+    model = kn.KNeighborsRegressor().fit(rows, X[:, 0])
+    assert is_mapped(model._fit_X)
+    assert_array_equal(model.predict(rows[:20]), kn.KNeighborsRegressor().fit(X, X[:, 0]).predict(X[:20]), strict=True)
+
+
 @pytest.mark.parametrize("mode", ["r+", "c"])
 def test_a_map_that_the_caller_can_edit_is_copied(tmp_path, mode):
     rows = mapped(tmp_path, X, mode)
@@ -81,7 +89,7 @@ def test_a_map_s_values_are_checked(tmp_path):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_only_the_codes_are_held(tmp_path, monkeypatch, metric):
-    monkeypatch.setattr(coordinates, "KEPT_BYTES", 0)
+    monkeypatch.setattr(planner, "FIRST_KEPT_BYTES", 0)
     rows = mapped(tmp_path, np.random.default_rng(1).standard_normal((80_000, 128), np.float32))
     kn.Index(rows[:2000], metric).search(rows[:3])  # compiles
     tracemalloc.start()
@@ -97,10 +105,11 @@ def test_a_large_index_is_mapped_and_read_only_at_first_use(path, monkeypatch):
     digests = []
     monkeypatch.setattr(container, "_digest", lambda *it, real=container._digest: digests.append(1) or real(*it))
     index = kn.load(path)
-    assert index.metric == "euclidean"
+    assert repr(index) == "<Index of 3,000 rows and 24 columns, metric='euclidean'>"
     assert not digests
-    for _ in range(2):
-        assert_array_equal(index.search(Q), kn.Index(X).search(Q))
+    with ThreadPoolExecutor(4) as pool:
+        for found in pool.map(index.search, [Q] * 4):
+            assert_array_equal(found, kn.Index(X).search(Q))
     assert is_mapped(index.data)
     assert len(digests) == 1
 
@@ -170,16 +179,16 @@ def test_adding_leaves_the_file_alone_until_it_is_saved_over(path):
 @pytest.mark.parametrize(
     "estimator", [kn.AutoKNNClassifier(), kn.AutoKNNRegressor(3, **TEXTBOOK)], ids=["class", "value"]
 )
-def test_a_large_model_is_mapped_and_checked_when_opened(tmp_path, estimator):
+def test_a_large_model_is_checked_when_opened_and_then_needs_no_file(tmp_path, estimator):
     table, y = mixed_table(60, task=estimator._task)
     estimator.fit(table, y, np.arange(60) % 3).save(path := tmp_path / "model.knn")
     model = kn.load(path)
-    assert is_mapped(model.model_.training.schema.table.columns[0].values)
+    assert all(map(is_mapped, container.read(path).arrays.values()))
+    flip(path, -1)
+    with pytest.raises(kn.ModelFileError, match="checksum"):
+        kn.load(path)
+    path.write_bytes(bytes(path.stat().st_size))
     for each in model, pickle.loads(pickle.dumps(model)):
         np.testing.assert_equal(each.model_.predict(table, True, 0.8), estimator.model_.predict(table, True, 0.8))
         assert_array_equal(each.suspect_labels(5), estimator.suspect_labels(5))
         assert_array_equal(each.explain(table[:1])[0].parts, estimator.explain(table[:1])[0].parts)
-    (altered := tmp_path / "altered.knn").write_bytes(path.read_bytes())
-    flip(altered, -1)
-    with pytest.raises(kn.ModelFileError, match="checksum"):
-        kn.load(altered)

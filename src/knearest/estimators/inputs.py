@@ -48,7 +48,7 @@ def _ordinary_rows(X: Any) -> np.ndarray | None:
             X = np.asarray(X)
         except (TypeError, ValueError):
             return None
-    elif type(X) is not np.ndarray:
+    elif type(X) not in (np.ndarray, np.memmap):  # `Index` leaves a read-only map on disk
         is_frame = hasattr(X, "columns") and hasattr(X, "to_numpy")
         if not is_frame or (X.shape[0] * X.shape[1] > SMALL_FRAME and hasattr(X, "sparse")):
             return None
