@@ -13,7 +13,7 @@ from sample_tables import TEXTBOOK, mixed_table
 from scipy import sparse
 
 import knearest as kn
-from knearest.search import planner
+from knearest.search import coordinates
 from knearest.storage import container
 
 X = np.random.default_rng(0).normal(size=(3000, 24)).astype(np.float32)
@@ -89,15 +89,16 @@ def test_a_map_s_values_are_checked(tmp_path):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_only_the_codes_are_held(tmp_path, monkeypatch, metric):
-    monkeypatch.setattr(planner, "FIRST_KEPT_BYTES", 0)
-    rows = mapped(tmp_path, np.random.default_rng(1).standard_normal((80_000, 128), np.float32))
+    monkeypatch.setattr(coordinates, "KEPT_BYTES", 0)
+    rows = mapped(tmp_path, np.random.default_rng(1).standard_normal((200_000, 128), np.float32))
     kn.Index(rows[:2000], metric).search(rows[:3])  # compiles
-    tracemalloc.start()
-    index = kn.Index(rows, metric, n_jobs=1)
-    found = index.search(rows[:3])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 0.6 * rows.nbytes
+    peaks = []
+    for count in 100_000, 200_000:  # the difference leaves out scratch space of a fixed size
+        tracemalloc.start()
+        found = kn.Index(rows[:count], metric, n_jobs=1).search(rows[:3])
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 0.4 * rows[100_000:].nbytes
     assert_array_equal(found, kn.Index(np.array(rows), metric).search(rows[:3]))
 
 
