@@ -5,18 +5,19 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
 
-MOST_THREADS = 1024  # the pool starts a thread only when no other is idle
+MOST_THREADS = 1024
+CORES = os.cpu_count() or 1
 
 
 def thread_count(n_jobs: int | None) -> int:
     """The threads to use: `n_jobs` as in joblib, or for None every allowed core, up to OMP_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else CORES
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
         return min(cores, int(limit)) if limit.isdecimal() and int(limit) else cores
@@ -26,8 +27,9 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MOST_THREADS, thread_name_prefix="knearest")
+def _pool(size: int) -> ThreadPoolExecutor:
+    """Sizes are tight, since a pool also starts a thread whenever its idle ones are slow to wake."""
+    return ThreadPoolExecutor(size, thread_name_prefix="knearest")
 
 
 @cache
@@ -76,16 +78,17 @@ def run_sheltered(call: Callable[..., Any], *arguments: Any) -> Any:
 
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:
     """Call `work` on every task, on this thread and up to `threads - 1` others. The first error stops them all."""
-    waiting = list(reversed(tasks))
+    waiting = [partial(work, task) for task in reversed(tasks)]  # once cleared, a queued helper keeps nothing alive
+    pool_size = min(MOST_THREADS, 2 ** (max(CORES, threads) - 1).bit_length())
 
     def drain() -> None:
         try:
             while True:
                 try:
-                    task = waiting.pop()
+                    call = waiting.pop()
                 except IndexError:
                     return
-                work(task)
+                call()
         finally:
             waiting.clear()
 
@@ -93,7 +96,7 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
     try:
         for helper in helpers:
             with suppress(RuntimeError):  # Python is exiting, or may start no more threads: those at hand do it all
-                _pool().submit(_fulfil, helper, drain)
+                _pool(pool_size).submit(_fulfil, helper, drain)
         drain()
     finally:
         waiting.clear()

@@ -71,7 +71,7 @@ class Source:
             for start in range(0, rows, step):
                 self._share = min(1, (start + step) / rows)
                 yield table.slice(start, step).drop(nested).collect()
-        except pl.exceptions.PolarsError as error:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
             raise TableError(f"{self.name} is a damaged Parquet file ({error}). Copy or write it again.") from None
 
     def _sheet_blocks(self) -> Iterator[pl.DataFrame]:

@@ -75,7 +75,8 @@ def write_table(blocks: Iterable[pl.DataFrame], path: Path | None, *, as_json: b
         for block in blocks:
             if suffix in (".parquet", ".pq"):
                 parts.append(draft.with_name(str(len(parts))))
-                block.write_parquet(parts[-1], compression="lz4")
+                with _as_os_error(path):
+                    block.write_parquet(parts[-1], compression="lz4")
             elif suffix == ".json":
                 file.write((b",\n" if rows else b"[\n") + block.write_ndjson().rstrip().replace("\n", ",\n").encode())
             else:
@@ -87,10 +88,20 @@ def write_table(blocks: Iterable[pl.DataFrame], path: Path | None, *, as_json: b
                 _inert(block).write_csv(file, include_header=False, separator=separator)
             rows += block.height
         if parts:
-            pl.scan_parquet(parts, glob=False).sink_parquet(file)
+            with _as_os_error(path):
+                pl.scan_parquet(parts, glob=False).sink_parquet(file)
         elif suffix == ".json":
             file.write(b"\n]\n")
     return rows
+
+
+@contextmanager
+def _as_os_error(path: Path | None) -> Iterator[None]:
+    """Polars' Parquet writer reports a full disk as a failed computation."""
+    try:
+        yield
+    except pl.exceptions.ComputeError as error:
+        raise OSError(f"Could not write {path}: {error}") from None
 
 
 def _inert(block: pl.DataFrame) -> pl.DataFrame:
