@@ -36,8 +36,6 @@ ABLATIONS = {
     "sampling of neighbours": ("search.PLANS", tuple(map(unsampled, PLANS))),
     "mean targets of categories": ("features.MEAN_AXES", 0),
     "the boost for exact matches": ("votes.BOOSTS", (1.0,)),
-    "exponential weights": ("trial.LEARNED_WEIGHTINGS", ("tapered",)),
-    "tapered weights": ("trial.LEARNED_WEIGHTINGS", ("exponential",)),
     "fitted shares of the views": ("blend.EVEN_SHARES", 1e9),
 }
 

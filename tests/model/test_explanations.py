@@ -49,6 +49,11 @@ def test_a_training_row_is_at_distance_zero_from_itself():
         assert (explanation.rows[0], explanation.distances[0]) == (row, 0)
 
 
+def test_a_rare_large_value_does_not_make_its_column_the_heaviest():
+    X = np.c_[np.random.default_rng(0).normal(size=200), (np.arange(200) < 4) * 1e4]
+    assert fit(X, X[:, 0] > 0, **TEXTBOOK).column_weights["x1"] < 0.1
+
+
 def test_column_weights_add_up_to_one_and_favour_what_matters():
     weights = fit(*mixed_table(400)).column_weights
     assert sum(weights.values()) == pytest.approx(1)

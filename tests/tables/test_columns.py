@@ -46,6 +46,13 @@ def test_ordered_categories_keep_their_order_and_others_lose_unused_levels():
         assert read_table(frame).to_polars().rows() == [(cell, cell) for cell in cells]
 
 
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(["low", "mid", "high"])])
+def test_a_long_column_of_words_reads_as_a_short_one(dtype):
+    frame = pl.DataFrame({"a": ["high", None, "low"] * 4000}, {"a": dtype})
+    assert read_table(frame).columns[0].levels == read_table(frame[:3]).columns[0].levels
+    assert read_table(frame).to_polars().equals(frame)
+
+
 def test_lists_keep_each_column_its_own_type():
     number, word = read_table([[1, "a"], [Decimal("2.5"), " "], [np.nan, 3]]).columns
     assert (number.name, number.dtype, number.missing.tolist()) == ("x0", "float", [False, False, True])

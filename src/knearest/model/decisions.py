@@ -42,7 +42,8 @@ def decisions(training: Training, recipe: Recipe, column_weights: dict[str, floa
         rule = {"sqrt": "the square root", "half-sqrt": "half the square root"}.get(str(settings.n_neighbors))
         reason = f"{rule} of the number of rows, made odd" if rule else PINNED
     found.append(Decision("k", str(view.k), reason))
-    reason = f"{WEIGHTINGS.get(view.weights, view.weights)}; {best if settings.weights == 'auto' else PINNED}"
+    why = PINNED if settings.weights != "auto" else "the metric was learned for it" if view.space.learned else best
+    reason = f"{WEIGHTINGS.get(view.weights, view.weights)}; {why}"
     found.append(Decision("weights", view.weights, reason))
 
     if view.boost != 1:

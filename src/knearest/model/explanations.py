@@ -46,10 +46,12 @@ def accounts(ensemble: Ensemble, schema: Schema, matrix: np.ndarray) -> Iterator
 
 
 def column_weights(ensemble: Ensemble, schema: Schema) -> np.ndarray:
-    """Each used column's share of the distance between random pairs of training rows."""
+    """Each used column's mean share of the distance between random pairs of training rows."""
     matrix = ensemble.examples.matrix
     sample = np.resize(shuffled(len(matrix))[: PAIRS + 1], PAIRS + 1)
-    totals = np.abs(_blended_parts(ensemble, schema, matrix[sample[1:]], matrix[sample[:-1]])).sum(axis=0)
+    parts = np.abs(_blended_parts(ensemble, schema, matrix[sample[1:]], matrix[sample[:-1]]))
+    parts = parts[parts.any(axis=1)]
+    totals = (parts / parts.sum(axis=1, keepdims=True)).sum(axis=0)  # by pair, or a few far pairs would decide
     return totals / totals.sum() if totals.any() else np.full(len(totals), 1 / len(totals))
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 MICROSECONDS_PER_DAY = 86_400_000_000
+FEW_CELLS = 5000  # of text are coded faster in Python than by a call to the frame's library
 WORDS = ("string", "category", "ordered")  # stored as int32 positions in `levels`
 MOMENTS = ("date", "datetime")  # stored as int64 microseconds since 1970, in UTC
 SPANS = ("duration", "time")  # stored as int64 microseconds
@@ -218,9 +219,14 @@ def _from_narwhals(series: Any) -> Column:
     name, dtype = series.name, series.dtype
     if isinstance(dtype, nw.Enum | nw.Categorical | nw.String):
         ordered = list(dtype.categories) if isinstance(dtype, nw.Enum) else []
-        codes, distinct = factorize(ordered + series.to_list())
         words = "ordered" if ordered else "category" if dtype == nw.Categorical else "string"
-        return from_codes(name, words, codes[len(ordered) :], distinct)
+        if len(series) - series.null_count() < FEW_CELLS:
+            codes, distinct = factorize(ordered + series.to_list())
+            return from_codes(name, words, codes[len(ordered) :], distinct)
+        texts = series.cast(nw.String).fill_null("")
+        distinct = list(dict.fromkeys(ordered + texts.unique().to_list()))
+        codes = texts.replace_strict(distinct, list(range(len(distinct))), return_dtype=nw.Int32).to_numpy()
+        return from_codes(name, words, codes, distinct)
     if dtype.is_float() or dtype in (nw.Datetime, nw.Date, nw.Duration):
         return from_array(name, series.to_numpy())
     if dtype == nw.Boolean or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)):

@@ -12,7 +12,7 @@ from knearest.voting.weightings import WEIGHTINGS
 # Tuning looks at a sample, so its time stops growing with the table. Prediction uses every row.
 MOST_ROWS, MOST_VALUES, MOST_ANCHORS = 30_000, 4_000_000, 3000
 FEWEST_POINTS = 8  # with fewer distinct rows there is nothing to learn a metric from
-LEARNED_KS, LEARNED_WEIGHTINGS = (3, 6, 12, 24, 48, 96), ("exponential", "tapered")
+LEARNED_KS = (3, 6, 12, 24, 48, 96)
 TEXTBOOK_KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 21, 31, 45, 65, 95)
 
 
@@ -43,7 +43,7 @@ def plan_trial(everything: Examples, settings: Settings) -> Trial:
     examples = examples._replace(weights=examples.weights / weight_unit)
 
     learns = settings.metric == "auto" and len(point_masses) >= FEWEST_POINTS
-    weightings = LEARNED_WEIGHTINGS if learns else tuple(WEIGHTINGS)
+    weightings = ("exponential",) if learns else tuple(WEIGHTINGS)  # a metric is learned for that vote
     if settings.weights != "auto":
         weightings = (settings.weights,)
     if (k := settings.pinned_k(everything.weights.sum() / weight_unit)) is not None:
