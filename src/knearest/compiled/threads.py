@@ -4,8 +4,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
+from importlib import import_module
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -32,24 +33,43 @@ def _pool(size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix="knearest")
 
 
+_blas_lock, _blas_limits = threading.Lock(), ExitStack()
+_blas_users: list[Any] = []
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads
+    os.register_at_fork(
+        before=_blas_lock.acquire, after_in_parent=_blas_lock.release, after_in_child=_blas_lock.release
+    )
+
+
 @cache
-def _blas() -> tuple[Any, threading.Lock]:
+def _blas_libraries(module: str) -> Any:
     from threadpoolctl import ThreadpoolController  # slow to load, and seldom needed
 
-    return ThreadpoolController(), threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_blas.cache_clear)
+    import_module(module)
+    return ThreadpoolController()
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """After a call, BLAS's own threads would spin for a tenth of a second on the cores that a search needs."""
-    controller, lock = _blas()
-    with lock, controller.limit(limits=1, user_api="blas"):  # the limit is global, so two must not overlap
+def one_blas_thread(module: str = "numpy") -> Iterator[None]:
+    """Hold BLAS to one thread, including any BLAS of its own that `module` loads.
+
+    Its threads would spin on the cores that ours need, and could change the rounding. The limit is the whole
+    process's, so of overlapping users the first sets it and the last restores it.
+    """
+    libraries = _blas_libraries(module)
+    with _blas_lock:
+        if libraries not in _blas_users:
+            _blas_limits.enter_context(libraries.limit(limits=1, user_api="blas"))
+        _blas_users.append(libraries)
+    try:
         yield
+    finally:
+        with _blas_lock:
+            _blas_users.remove(libraries)
+            if not _blas_users:
+                _blas_limits.close()
 
 
 def _fulfil(future: Future, call: Callable[..., Any], *arguments: Any) -> None:

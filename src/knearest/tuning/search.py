@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from knearest.compiled.threads import run_tasks
+from knearest.compiled.threads import one_blas_thread, run_tasks
 from knearest.tables.distribution import Distribution
 from knearest.tables.space import Space
 from knearest.tables.textbook import SCALES, textbook_embedding
 from knearest.tuning import blend
-from knearest.tuning.blas import one_blas_thread
 from knearest.tuning.examples import Examples
 from knearest.tuning.features import Features
 from knearest.tuning.learned import PLANS, Candidate, learn_view
@@ -31,7 +30,7 @@ def tune(everything: Examples, settings: Settings, threads: int) -> Recipe:
         tame = Distribution.of(everything.targets, everything.weights).fenced(WILD_TARGETS).values
         everything = everything._replace(targets=everything.targets.clip(tame[0], tame[-1]))
     trial = plan_trial(everything, settings)
-    with one_blas_thread():
+    with one_blas_thread("scipy.optimize"):
         makers = (
             _learned_makers(trial, everything, settings, threads)
             if trial.learns
