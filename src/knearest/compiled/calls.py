@@ -12,6 +12,7 @@ from numba.core.ccallback import CFunc
 from knearest.compiled.cache import KernelCache
 from knearest.compiled.jit import OPTIONS, operation, specialized, step
 from knearest.compiled.memory import CACHE_LINE, prefetch, reinterpret
+from knearest.compiled.threads import run_sheltered
 
 LOOKAHEAD_BYTES, LOOKAHEAD_ROWS = 8192, 16  # how far ahead rows are fetched while others are measured
 ROW_BITS = 2**32 - 1
@@ -41,7 +42,7 @@ def _compile(definition: Callable[..., Any], dtype: np.dtype) -> Any:
     specialized(measure, f"{definition.__name__}_{dtype.name}").__module__ = definition.__module__
     compiled: Any = CFunc(measure, (ARGUMENTS, types.none), {}, dict(OPTIONS))
     compiled._cache = KernelCache(measure)
-    compiled.compile()
+    run_sheltered(compiled.compile)
     return compiled
 
 

@@ -6,7 +6,7 @@ output and scratch array. Each dtype, layout and read-only flag compiles again, 
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any
 
 import numba
@@ -17,6 +17,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from knearest.compiled.cache import KernelCache
+from knearest.compiled.threads import run_sheltered
 
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 
@@ -27,6 +28,7 @@ def kernel(function: Compiled) -> Compiled:
     """A function that Python calls. It releases the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    dispatcher.compile = partial(run_sheltered, dispatcher.compile)
     return dispatcher
 
 
