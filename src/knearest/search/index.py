@@ -16,6 +16,7 @@ from knearest.search.dense import Dense
 from knearest.search.file import read_index, write_index
 from knearest.search.given import given_store
 from knearest.search.inputs import as_matrix, check_k, check_radii, is_sparse
+from knearest.search.limits import foresee_within_size
 from knearest.search.neighborhoods import Mass, Neighborhoods, as_neighborhoods
 from knearest.search.planner import gpu_package
 from knearest.search.results import RaggedRows, nearest_rows
@@ -156,8 +157,9 @@ class Index:
         """`within`, as `(offsets, distances, rows)`: query i's neighbours lie at `offsets[i]:offsets[i + 1]`."""
         store, threads = self._store, thread_count(self.n_jobs)
         queries = _queries(store, Q)
-        gathered = RaggedRows(store, queries.shape[0], Q is None)
-        neighborhoods.visit_within(store, queries, check_radii(radius, queries.shape[0]), threads, gathered.take)
+        radii, gathered = check_radii(radius, queries.shape[0]), RaggedRows(store, queries.shape[0], Q is None)
+        foresee_within_size(store, queries, radii, threads)
+        neighborhoods.visit_within(store, queries, radii, threads, gathered.take)
         return gathered.flat(threads)
 
     def add(self, X: ArrayLike) -> None:

@@ -1,5 +1,6 @@
 """Turns the points that a search found into rows: twins listed, and a query's own row left out."""
 
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from knearest.compiled.jit import kernel
 from knearest.compiled.memory import frozen, pointer, prefetch
 from knearest.compiled.threads import run_tasks
 from knearest.search.collector import EVERY_ROW
+from knearest.search.limits import check_nearest_size, check_within_size
 from knearest.search.ordering import sort_pairs, spare_for
 from knearest.search.store import Batch, Found, Store
 from knearest.search.twins import NO_TWIN
@@ -99,6 +101,7 @@ def _new_output(size: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def nearest_rows(store: Store, queries: Any, leave_out: bool, k: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    check_nearest_size(queries.shape[0], k)
     distances, rows = _new_output(queries.shape[0] * k, threads)
     # Points are in order of first row, so the first k points hold the first k rows, whatever the ties.
     depth = min(k + leave_out, store.points)
@@ -123,6 +126,7 @@ class RaggedRows:
         self.store, self.leave_out, self.counts = store, leave_out, np.zeros(queries, np.int64)
         self.sizes = None if store.twins is None else np.bincount(store.twins.point_of_row)
         self.pieces: list[tuple[np.ndarray, Runs]] = []
+        self.total, self.lock = 0, threading.Lock()
 
     def take(self, numbers: np.ndarray, found: Found) -> None:
         if self.store.twins is None or self.sizes is None:
@@ -138,6 +142,9 @@ class RaggedRows:
 
     def _keep(self, numbers: np.ndarray, runs: Runs, counts: np.ndarray) -> None:
         ends = counts.cumsum()
+        with self.lock:
+            self.total += int(ends[-1])
+        check_within_size(self.total)
         piece = Runs(ends - counts, np.empty(ends[-1]), np.empty(ends[-1], np.int32))
         _copy_runs(runs, counts, numbers if self.leave_out else ~numbers, EVERY_ROW, piece)
         self.counts[numbers] = counts
