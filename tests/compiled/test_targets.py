@@ -1,4 +1,4 @@
-"""Every instruction set: each runs the contract suite with its own shapes and codes, and compiles to its instructions."""
+"""Each instruction set compiles to its instructions, and passes the contract suite with its shapes and codes."""
 
 import os
 import subprocess
@@ -26,7 +26,8 @@ from knearest.compiled import tiles
 module, pointer = ir.Module(), ir.IntType(8).as_pointer()
 for label, recipe in vars(tiles).items():
     if isinstance(recipe, tiles.Recipe):
-        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [pointer, pointer, ir.IntType(64), pointer]), label)
+        signature = ir.FunctionType(ir.VoidType(), [pointer, pointer, ir.IntType(64), pointer])
+        function = ir.Function(module, signature, label)
         builder = ir.IRBuilder(function.append_basic_block())
         results = tiles.tile_operation(recipe).resolve()[1](None, builder, *function.args)
         builder.store(results, builder.bitcast(function.args[3], results.type.as_pointer()))

@@ -226,3 +226,22 @@ def test_an_index_is_freed_without_the_garbage_collector():
 def test_errors_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_coded_columns_do_not_swell_a_chunk(monkeypatch):
+    X = np.arange(64.0)[:, None].repeat(10, axis=1) % 32
+    index, sizes = Index(X, "gower", metric_params={"categorical": range(10)}), []
+    monkeypatch.setattr(batching, "CHUNK_BYTES", 2**16)
+    monkeypatch.setattr(batching, "run_batches", lambda engines, count, *_: sizes.append(count))
+    index.search(X.repeat(10, axis=0), 1)
+    assert 0 < max(sizes) * 160 * 8 <= 2**16
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_query_tied_with_every_row_gets_them_all(form):
+    X = np.abs(problem("mostly zero", 3000, 200)[0])
+    index, batches = Index(form(X), "cosine"), []
+    index.visit_nearest(np.zeros((1, 200)), 5, batches.append, index.weigh(None))
+    ((_, counts, points, distances),) = batches
+    assert points[0, : counts[0]].tolist() == list(range(index.n_points))
+    assert (distances[0, : counts[0]] == 1).all()

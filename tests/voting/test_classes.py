@@ -12,7 +12,14 @@ def count(X, codes, Q, rule, sample_weight=None, class_weight=None, tie_break="f
     tally = ClassTally(poll, np.array(codes), max(codes) + 1, class_weight)
     n = len(X if Q is None else Q)
     shares, winners = np.zeros((n, tally.n_classes)), np.empty(n, np.int32)
-    poll.run(Q, rule, lambda ballots: (tally.shares(ballots, shares), tally.winners(ballots, tie_break, winners)))
+    poll.run(
+        Q,
+        rule,
+        lambda ballots: (
+            tally.shares(ballots, shares),
+            winners.put(ballots.queries, tally.winners(ballots, tie_break)),
+        ),
+    )
     return shares, winners
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import llvmlite.binding
 from numba import config
 from numba.core.codegen import get_host_cpu_features
+from numpy._core._multiarray_umath import __cpu_features__
 
 
 class Target(NamedTuple):
@@ -38,8 +39,9 @@ def processor_features() -> set[str]:
     llvmlite.binding.initialize_native_asmparser()  # for the one instruction that `vector.bits_within` spells out
     listed = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     features = {feature[1:] for feature in listed.split(",") if feature.startswith("+")}
-    apple = (config.CPU_NAME or llvmlite.binding.get_host_cpu_name()).startswith("apple-m")
-    return features | {"dotprod"} if apple else features  # every M-series chip has it, listed or not
+    # On Arm, LLVM may not list the dot product, though the name of the processor implies it.
+    known = (config.CPU_NAME or llvmlite.binding.get_host_cpu_name()) != "generic" and "-dotprod" not in listed
+    return features | {"dotprod"} if known and __cpu_features__.get("ASIMDDP") else features
 
 
 def choose_target() -> Target:

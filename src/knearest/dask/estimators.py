@@ -198,7 +198,7 @@ class KNeighborsClassifier(ShardedVoting, classifiers.KNeighborsClassifier):
         winners = np.empty((len(tallies), len(tiers.starts) - 1), np.int32)
         for ballots in batches:
             for tally, codes in zip(tallies, winners, strict=True):
-                tally.winners(ballots, self.tie_break, codes)
+                codes[ballots.queries] = tally.winners(ballots, self.tie_break)
         self._require_voters(winners == NOBODY)
         labels = list(map(np.take, self._class_lists, winners))
         return [np.stack(labels, axis=1)] if self.outputs_2d_ else labels
@@ -209,7 +209,9 @@ class KNeighborsClassifier(ShardedVoting, classifiers.KNeighborsClassifier):
         shares = [np.zeros((winners.shape[1], tally.n_classes)) for tally in tallies]
         for ballots in batches:
             for tally, out, codes in zip(tallies, shares, winners, strict=True):
-                tally.shares(ballots, out, codes)
+                in_batch = np.empty(len(ballots.queries), np.int32)
+                tally.shares(ballots, out, in_batch)
+                codes[ballots.queries] = in_batch
         self._require_voters(winners == NOBODY)
         return shares
 

@@ -40,36 +40,51 @@ class Classifying(Supervised):
     def predict(self, X: Any) -> np.ndarray:
         """Labels (queries,) or (queries, outputs). With X=None, each training row's label by the other rows' vote."""
         queries = self._queries(X)
-        winners = [np.empty(self._count(queries), np.int32) for _ in self._tallies]
+        labels = [np.empty(self._count(queries), classes.dtype) for classes in self._class_lists]
+        unvoted: list[list[np.ndarray]] = [[] for _ in labels]
 
         def tally(ballots: Ballots) -> None:
-            for output, codes in zip(self._tallies, winners, strict=True):
-                output.winners(ballots, self.tie_break, codes)
+            for output, classes, column, silent in zip(self._tallies, self._class_lists, labels, unvoted, strict=True):
+                codes = output.winners(ballots, self.tie_break)
+                column[ballots.queries] = classes.take(codes)
+                if codes.min() == NOBODY:
+                    silent.append(ballots.queries[codes == NOBODY])
 
         self._vote(queries, tally)
-        labels = []
-        for output, (classes, codes) in enumerate(zip(self._class_lists, winners, strict=True)):
-            if codes.min() == NOBODY:  # which is -1, and so takes the last label
-                label = self._outlier_label(output, codes == NOBODY)
-                classes = np.append(classes, np.array(label, object if classes.dtype == object else None))
-            labels.append(classes.take(codes))
+        for output, silent, label in self._outliers(unvoted, len(labels[0])):
+            as_array = np.array(label, object if labels[output].dtype == object else None)
+            labels[output] = labels[output].astype(np.append(labels[output][:0], as_array).dtype, copy=False)
+            labels[output][silent] = as_array
         return np.stack(labels, axis=1) if self.outputs_2d_ else labels[0]
 
     def predict_proba(self, X: Any) -> Any:
         """Shares of the vote (queries, classes) in the order of `classes_`; for several outputs, a list of them."""
         queries = self._queries(X)
         count = self._count(queries)
-        results = [(np.zeros((count, output.n_classes)), np.empty(count, np.int32)) for output in self._tallies]
+        results = [np.zeros((count, output.n_classes)) for output in self._tallies]
+        unvoted: list[list[np.ndarray]] = [[] for _ in results]
 
         def tally(ballots: Ballots) -> None:
-            for output, (shares, codes) in zip(self._tallies, results, strict=True):
+            for output, shares, silent in zip(self._tallies, results, unvoted, strict=True):
+                codes = np.empty(len(ballots.queries), np.int32)
                 output.shares(ballots, shares, codes)
+                if codes.min() == NOBODY:
+                    silent.append(ballots.queries[codes == NOBODY])
 
         self._vote(queries, tally)
-        for output, (classes, (shares, codes)) in enumerate(zip(self._class_lists, results, strict=True)):
-            if codes.min() == NOBODY:
-                shares[codes == NOBODY] = classes == self._outlier_label(output, codes == NOBODY)
-        return [shares for shares, _ in results] if self.outputs_2d_ else results[0][0]
+        for output, silent, label in self._outliers(unvoted, count):
+            results[output][silent] = self._class_lists[output] == label
+        return results if self.outputs_2d_ else results[0]
+
+    def _outliers(self, unvoted: list[list[np.ndarray]], count: int) -> list[tuple[int, np.ndarray, Any]]:
+        """For each output where some queries had no voter: its number, a mask of those queries, and their label."""
+        outliers = []
+        for output, numbers in enumerate(unvoted):
+            if numbers:
+                silent = np.zeros(count, bool)
+                silent[np.concatenate(numbers)] = True
+                outliers.append((output, silent, self._outlier_label(output, silent)))
+        return outliers
 
     @property
     def _class_lists(self) -> list[np.ndarray]:
@@ -252,6 +267,6 @@ class RadiusNeighborsClassifier(Classifying, RadiusVoting, neighbors.RadiusNeigh
         if label not in self._class_lists[output].tolist():
             warnings.warn(
                 f"Outlier label {label} is not in training classes, so outliers have a probability of 0 for each.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return label

@@ -7,6 +7,7 @@ import numpy as np
 
 from knearest.compiled.jit import kernel, routine, step
 from knearest.compiled.memory import pointer
+from knearest.compiled.vector import magnitude
 from knearest.metrics.distances import Pointer, power_of_two, summed
 
 SMALL, LARGE = 1e-140, 1e140  # squared norms whose product is safe
@@ -28,6 +29,11 @@ def _query_squares(a: Any, b: Any, at: int, frame: Frame) -> Any:
 @summed
 def _row_squares(a: Any, b: Any, at: int, frame: Frame) -> Any:
     return (b * frame[2] - frame[3]) * (b * frame[2] - frame[3])
+
+
+@summed
+def _query_sizes(a: Any, b: Any, at: int, _: Any) -> Any:
+    return magnitude(a)
 
 
 @summed
@@ -75,7 +81,9 @@ def _careful_angle(query: Pointer, row: Pointer, columns: int, centred: bool) ->
 def cosine(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:
     """A zero vector is at distance 1 from everything."""
     distance = _one_minus_cosine(query, row, columns, (1.0, 0.0, 1.0, 0.0))
-    return _careful_angle(query, row, columns, False) if math.isnan(distance) else distance
+    if not math.isnan(distance):
+        return distance
+    return _careful_angle(query, row, columns, False) if _query_sizes(query, row, columns, 0) else 1.0
 
 
 def correlation(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:

@@ -2,7 +2,10 @@
 
 It serves k nearest, ties and radius alike. Each query has a `limit`, which starts at the radius and falls to the
 k-th distance. Every row within the limit is kept, up to `width` of them; the rest are counted as `dropped`.
+A search by radius alone asks for EVERY_ROW, so `k <= width` tells the two kinds apart.
+
 An engine sees the limit as a `bound` on cost in its own space, and must offer every row that may cost no more.
+An engine that can prove a lower bound than the limit implies, as the tree can, may set it.
 """
 
 import math
@@ -12,7 +15,7 @@ import numpy as np
 
 from knearest.compiled.calls import call_measurer
 from knearest.compiled.jit import routine, step
-from knearest.compiled.memory import pointer, reinterpret
+from knearest.compiled.memory import pointer, reinterpret, scratch
 from knearest.search.ordering import LOW_HALF, SHORT, arrange, kth_at_most, sort_pairs, spare_for, tag
 
 EVERY_ROW = 2**40  # a k that is never reached
@@ -129,7 +132,7 @@ def is_due(state: Any) -> bool:
 def confirm(collector: Collector, query: int, state: Any, candidates: Any, count: int) -> None:
     """Measure some rows, and keep those within the limit. The query's line must have room for them all."""
     ruler, start = collector.ruler, query * collector.distances.shape[1] + state.found
-    distances, rows = pointer(collector.distances, start), pointer(collector.rows, start)
+    distances = pointer(collector.distances, start)
     line, parameters = (
         pointer(collector.queries, query * collector.queries.shape[1]),
         reinterpret(ruler.parameters, np.float64),
@@ -137,12 +140,38 @@ def confirm(collector: Collector, query: int, state: Any, candidates: Any, count
     call_measurer(
         ruler.measurer, line, ruler.rows, ruler.row_bytes, ruler.columns, parameters, candidates, count, distances
     )
-    kept, limit = 0, state.limit
-    for at in range(count):
-        distances[kept] = distance = distances[at]
-        rows[kept] = candidates[at] & LOW_HALF
-        kept += distance <= limit
-    state.found += kept
+    _keep_measured(collector, query, state, candidates, count)
+
+
+@step
+def _keep_measured(collector: Collector, query: int, state: Any, candidates: Any, count: int) -> None:
+    """Keep the candidates within the limit, whose distances have been written at the end of the query's line."""
+    start = query * collector.distances.shape[1]
+    distances, rows = pointer(collector.distances, start), pointer(collector.rows, start)
+    first, found, limit = state.found, state.found, state.limit
+    if state.dropped:  # the line is full and in order up to its width, and whatever sorts after that is only counted
+        last_distance, last_row = distances[collector.width - 1], rows[collector.width - 1]
+        for at in range(count):
+            distances[found] = distance = distances[first + at]
+            rows[found] = row = candidates[at] & LOW_HALF
+            before = (distance < last_distance) | ((distance == last_distance) & (row < last_row))
+            found, state.dropped = found + before, state.dropped + ((distance <= limit) & (not before))
+    else:
+        for at in range(count):
+            distances[found] = distance = distances[first + at]
+            rows[found] = candidates[at] & LOW_HALF
+            found += distance <= limit
+    state.found = found
+
+
+@step
+def accept(collector: Collector, query: int, state: Any, distance: float, row: int) -> None:
+    """Take a row whose distance the engine knows exactly, without measuring it."""
+    if state.found == collector.distances.shape[1]:
+        trim(collector, query, state, False)
+    collector.distances[query, state.found], one = distance, scratch(np.int64, 1)
+    one[0] = row
+    _keep_measured(collector, query, state, one, 1)
 
 
 @step

@@ -20,7 +20,7 @@ class Points:
         self.data, self.rows, self.geometry, self.threads = data, rows, geometry, threads
         self.count = len(data if rows is None else rows)
         first = coordinates_of(data[:1], geometry, 1)
-        self.columns = first.shape[1]
+        self.columns, self.dtype = first.shape[1], first.dtype
         kept = geometry.embed is None or (keep and first.nbytes * len(data) <= KEPT_BYTES)
         self.whole = frozen(coordinates_of(data, geometry, threads)) if kept else None
 
@@ -32,9 +32,12 @@ class Points:
         """An array of coordinates, and the line of it for each of some rows."""
         if self.whole is not None:
             return self.whole, rows
-        return frozen(coordinates_of(self.data.take(rows, axis=0), self.geometry, 1)), np.arange(
-            len(rows), dtype=np.int32
-        )
+        out, size = np.empty((len(rows), self.columns), self.dtype), max(96, CHUNK_VALUES // self.columns)
+        for start in range(0, len(rows), size):
+            out[start : start + size] = coordinates_of(
+                self.data.take(rows[start : start + size], axis=0), self.geometry, 1
+            )
+        return frozen(out), np.arange(len(rows), dtype=np.int32)
 
     def sample(self, size: int) -> np.ndarray:
         chosen = scattered(self.count, size)

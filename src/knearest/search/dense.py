@@ -1,5 +1,7 @@
 """Dense rows, kept as they were given."""
 
+import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -43,6 +45,7 @@ class Dense(Store):
         self.shelf, self.merged_at = Shelf(data, len(data)), len(data)
         self.plan: Plan | None = None  # it may cover only the earlier rows
         self.ruler: Ruler | None = None
+        self.locks: dict[int, threading.Lock] = {}
 
     @classmethod
     def from_matrix(cls, matrix: np.ndarray, options: Options, threads: int, copy: bool) -> "Dense":
@@ -66,6 +69,11 @@ class Dense(Store):
         self.plan = plan = Plan(self.data, rows, geometry, self.options.device, threads)
         return plan
 
+    def _rebuilt(self, stale: Plan | None, threads: int) -> Plan:
+        """Of several searches that find the plan missing or stale, one builds it and the others wait."""
+        with self.locks.setdefault(os.getpid(), threading.Lock()):  # a forked child must not inherit a held lock
+            return self.build(threads) if self.plan is None or self.plan is stale else self.plan
+
     def extended(self, more: Any, threads: int) -> "Dense":
         more, name = more.toarray() if is_sparse(more) else more, self.options.metric
         old, new = len(self.data), len(self.data) + len(more)
@@ -85,11 +93,11 @@ class Dense(Store):
 
     def _engines_for(self, queries: Any, k: int, width: int, threads: int) -> tuple[Engine, ...]:
         """The plan's best engine for these queries, and another for any rows added since it was made."""
-        plan, count, tail = self.plan or self.build(threads), queries.shape[0], []
+        plan, count, tail = self.plan or self._rebuilt(None, threads), queries.shape[0], []
         if len(plan.data) < len(self.data):
             tail = [Plain(np.arange(len(plan.data), len(self.data)), self.data.shape[1])]
             if plan.is_outgrown(count * tail[0].work_a_query):
-                plan, tail = self.build(threads), []
+                plan, tail = self._rebuilt(plan, threads), []
         if k <= width and plan.may_rotate(count):
             limits = np.empty(PROBES)
 
@@ -103,7 +111,8 @@ class Dense(Store):
         return plan.engine, *tail
 
     def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
-        engines, starts = self._engines_for(queries, k, width, threads), chunk_starts(*queries.shape)
+        engines = self._engines_for(queries, k, width, threads)
+        starts = chunk_starts(queries.shape[0], max(queries.shape[1], engines[0].width))
         for first in starts:
             run_chunk(
                 engines,

@@ -19,6 +19,7 @@ class Engine(ABC):
     width: int = 0  # coordinates come padded with zeros to this many columns
     work_a_query: int  # roughly, in products of bytes; it sizes batches
     best_batch: int = 4096
+    most_slots: int | None = None  # queries of a batch with candidates waiting at once; None for all
     batch_bytes: int = 0  # if set, the memory of a batch, whatever the number of threads
     most_threads: int = MOST_THREADS
 
@@ -28,10 +29,6 @@ class Engine(ABC):
             return Reach()
         factor = float(geometry.factor * (1 + 2 * geometry.error))
         return Reach(factor, geometry.root, geometry.space in (Space.L2, Space.PRESENT_L2))
-
-    def slots(self, queries: int) -> int:
-        """How many queries of a batch have candidates waiting at once."""
-        return queries
 
     @abstractmethod
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:

@@ -32,7 +32,7 @@ class Index:
 
     Distances are computed in float64 from the values given, and neighbours come in order of (distance, row).
     The index keeps its own copy of the rows, unless they are a read-only `np.memmap`.
-    Any number of threads may search it at once.
+    Any number of threads may search it at once, but only one may add to it.
 
     Args:
         X: (rows, columns) numbers: an array, a data frame or a SciPy sparse matrix.

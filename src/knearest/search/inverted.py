@@ -24,7 +24,7 @@ from knearest.compiled.vector import (
     splat,
 )
 from knearest.metrics.geometry import Geometry, Space
-from knearest.search.collector import Collector, begin, finish, is_due, offer, settle
+from knearest.search.collector import Collector, accept, begin, finish, is_due, offer, settle, trim
 from knearest.search.engine import Engine, padded
 
 LANES = 32
@@ -38,7 +38,7 @@ class Postings(NamedTuple):
     rows: np.ndarray  # the row number of each place
     sizes: np.ndarray  # for each place; infinite in the padding
     least_size: float
-    level: bool  # all rows that share no column with a query are at one and the same distance
+    level: bool  # the metric is cosine, and an overlap of zero proves that no column is shared
     starts: np.ndarray  # for each column
     places: np.ndarray
     values: np.ndarray
@@ -98,8 +98,6 @@ def _scan(
     """Add the `common` columns listed in `terms`, offer every row not yet `walked`, and clear the overlaps."""
     state, size, length = collector.states[query], queries.sizes[query], len(postings.sizes)
     costs, zeros = scratch(np.float32, LANES), splat(np.float32(0), LANES)
-    # Of rows all tied, a search that keeps no ties needs only the first few.
-    wanted = collector.k if walked and postings.level and collector.width == collector.k else length
     for first in range(0, length, LANES):
         sums = load(overlaps, first, LANES)
         store(overlaps, first, zeros)
@@ -113,15 +111,28 @@ def _scan(
             else:
                 sums += magnitude(minimum(maximum(values, min(value, 0)), max(value, 0)))
         lower = fma(sums, -2.0, load(postings.sizes, first, LANES))
-        if wanted <= 0 or not any_within(lower, state.bound - size):
+        if not any_within(lower, state.bound - size):
             continue
         store(costs, 0, lower)
         hits = bits_within(lower, state.bound - size) & first_bits(len(postings.rows) - first)
         hits &= bits(sums == 0.0) if walked else -1
         while hits:
             at = lowest_bit(hits)
-            hits, wanted = hits & hits - 1, wanted - 1
+            hits &= hits - 1
             _offer(collector, query, size + costs[at], postings.rows[first + at])
+
+
+@step
+def _accept_level(postings: Postings, collector: Collector, query: int, overlaps: Any) -> None:
+    """Take the rows that share no column with the query, which are at cosine distance 1, and clear the overlaps."""
+    state = collector.states[query]
+    wanted = collector.k if collector.width == collector.k else len(postings.rows)  # ties matter only if there is room
+    for place in range(len(postings.rows)):
+        if wanted and overlaps[place] == 0:
+            accept(collector, query, state, 1.0, postings.rows[place])
+            wanted -= 1
+        overlaps[place] = 0
+    trim(collector, query, state, False)
 
 
 @kernel
@@ -141,12 +152,15 @@ def _search(postings: Postings, queries: Queries, collector: Collector, work: np
             finish(collector, query, 0)
         if not walked or queries.sizes[query] + postings.least_size <= state.bound:
             _add_postings(postings, queries, query, overlaps)
-            _scan(postings, queries, collector, query, overlaps, terms, common, walked)
+            if walked and postings.level:
+                _accept_level(postings, collector, query, overlaps)
+            else:
+                _scan(postings, queries, collector, query, overlaps, terms, common, walked)
             finish(collector, query, 0)
 
 
 class Inverted(Engine):
-    best_batch = 512
+    best_batch, most_slots = 512, 1
 
     def __init__(self, data: Any, rows: np.ndarray, geometry: Geometry, unit: bool) -> None:
         """For the given `rows` of a CSR matrix; scaled to length 1 if `unit`."""
@@ -193,9 +207,6 @@ class Inverted(Engine):
             np.ones(len(lengths)) if self.unit else by_row(np.add, values * values if self.squared else np.abs(values))
         )
         return values.astype(np.float32), sizes * (1 - (self.longest + 16) * 2.0**-22) - 1e-30
-
-    def slots(self, queries: int) -> int:
-        return 1
 
     def collect(self, collector: Collector, points: Any, homes: np.ndarray) -> None:
         values, sizes = self._coordinates(points)

@@ -97,7 +97,7 @@ def sort_pairs(keys: Any, rows: Any, count: int, spare: Any) -> None:
     """Sort exactly, by (key, row)."""
     in_order = True
     for at in range(1, count):
-        in_order &= keys[at - 1] < keys[at]
+        in_order &= (keys[at - 1] < keys[at]) | ((keys[at - 1] == keys[at]) & (rows[at - 1] < rows[at]))
     if not in_order:
         _sort_by_tags(keys, rows, count, spare)
 

@@ -25,14 +25,13 @@ def _measure_all(collector: Collector, rows: np.ndarray) -> None:
 
 
 class Plain(Engine):
-    best_batch = 256
+    """It offers no candidates, so it can also follow another engine on the same collector."""
+
+    best_batch, most_slots = 256, 0
 
     def __init__(self, rows: np.ndarray, columns: int) -> None:
         self.rows = rows.astype(np.int64, copy=False)
         self.work_a_query = len(rows) * (columns + 32) * 64
-
-    def slots(self, queries: int) -> int:
-        return 0
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         _measure_all(collector, self.rows)

@@ -72,7 +72,9 @@ class Store(ABC):
         """A store of these rows and then `more`."""
 
     def run_engines(self, ruler: Ruler, lines: np.ndarray, batch: Batch, k: int, width: int, radii: Any) -> Found:
-        collector = new_collector(ruler, batch.engines[0].reach, lines, k, width, batch.engines[0].slots(len(lines)))
+        engine = batch.engines[0]
+        slots = len(lines) if engine.most_slots is None else min(len(lines), engine.most_slots)
+        collector = new_collector(ruler, engine.reach, lines, k, width, slots)
         states = collector.states
         limits = states["limit"]
         limits[:], states["slack"] = radii, batch.slack
@@ -89,7 +91,7 @@ class Store(ABC):
 
 def batch_limit(engine: Engine, k: int, width: int, threads: int) -> int:
     """The most queries whose collector and running time stay within bounds."""
-    line = 12 * room_for(k, width) + 8 * capacity_for(k, width) * (engine.slots(2**20) == 2**20) + 16 * engine.width
+    line = 12 * room_for(k, width) + 8 * capacity_for(k, width) * (engine.most_slots is None) + 16 * engine.width
     room = engine.batch_bytes or min(BATCH_BYTES, ALL_BATCHES_BYTES // threads)
     return max(1, min(room // line, MOST_WORK // engine.work_a_query))
 

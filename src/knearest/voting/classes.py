@@ -103,7 +103,7 @@ def _tally(
             if len(shares):
                 shares[places[i], code] = share
         if len(winners):
-            winners[places[i]] = winner
+            winners[i] = winner
 
 
 def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -169,18 +169,18 @@ class ClassTally:
         """Each class's share of the vote, or all zeros where nobody votes.
 
         Returns (batch, n_classes); or writes to the lines `ballots.queries` of `out`, which must hold zeros.
-        `winners`, laid out likewise, receives the first class with the highest share, or `NOBODY`.
+        `winners`, in the order of the batch, receives the first class with the highest share, or `NOBODY`.
         """
         shares = np.zeros((len(ballots.queries), self.n_classes)) if out is None else out
         self._count(ballots, out is None, NO_NUMBERS, winners, shares)
         return shares
 
-    def winners(self, ballots: Ballots, tie_break: str = "first", out: np.ndarray | None = None) -> np.ndarray:
-        """The winning code or `NOBODY`, as int32. Returns (batch,); or writes to `out` at `ballots.queries`."""
+    def winners(self, ballots: Ballots, tie_break: str = "first") -> np.ndarray:
+        """The winning code or `NOBODY` for each query of the batch, as int32."""
         if tie_break not in TIE_BREAKS:
             raise ValueError(f"tie_break is {tie_break!r}; give 'first' or 'nearest'.")
-        winners = np.empty(len(ballots.queries), np.int32) if out is None else out
-        self._count(ballots, out is None, NO_NUMBERS if tie_break == "first" else self.precedence, winners, _NO_SHARES)
+        winners = np.empty(len(ballots.queries), np.int32)
+        self._count(ballots, False, NO_NUMBERS if tie_break == "first" else self.precedence, winners, _NO_SHARES)
         return winners
 
     def _count(

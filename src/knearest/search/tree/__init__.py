@@ -20,6 +20,8 @@ NARROW_LEAF, WIDE_LEAF, SAMPLES_A_LEAF = 88, 96, 8
 
 
 class Tree(Engine):
+    most_slots = crowds.MOST_QUERIES
+
     def __init__(self, points: Points, visited: float) -> None:
         """`visited` is the number of rows that a query is expected to look at."""
         columns, geometry = points.columns, points.geometry
@@ -39,9 +41,6 @@ class Tree(Engine):
         for_cells(points, cells, partial(encode, self.leaves))
         enclose(cells.splits.child, self.leaves.boxes, columns)
         check_range(self.leaves.boxes[0])
-
-    def slots(self, queries: int) -> int:
-        return crowds.MOST_QUERIES if queries >= crowds.FEWEST_IN_BATCH else 1
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         if crowds.may_serve(self.leaves, collector, homes):
