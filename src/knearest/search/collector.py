@@ -62,7 +62,7 @@ class Collector(NamedTuple):
 
 def room_for(k: int, width: int) -> int:
     """The length of a line of confirmed rows."""
-    return width + (k + k // 8 + 8 if k <= width else BURST)
+    return width + (k + k // 8 + 4 if k <= width else BURST)
 
 
 def capacity_for(k: int, width: int) -> int:

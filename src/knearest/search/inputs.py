@@ -8,7 +8,7 @@ import numpy as np
 
 from knearest.compiled.threads import run_spans
 
-CHUNK_VALUES = 2**18  # copied and checked while they are in cache
+CHUNK_VALUES = 2**17  # copied and checked while they are in cache
 MOST_ROWS = 2**31 - 1  # rows are numbered in 32 bits
 
 UINT8, FLOAT32, FLOAT64 = np.dtype(np.uint8), np.dtype(np.float32), np.dtype(np.float64)

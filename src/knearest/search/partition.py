@@ -4,6 +4,7 @@ The splits are chosen on a sample, so the rows themselves are read only twice: t
 Node 0 is the root; the two children of a node are numbered 2n and 2n + 1 for some n ≥ 1.
 """
 
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from knearest.search.coordinates import Points
 MAX_DEPTH = 64
 STACK = 4 * (MAX_DEPTH + 2)
 VOTERS = 32  # sample rows that choose a node's split; the upper nodes use more
-ROUTED_TOGETHER = 32  # independent walks hide each other's latency
+ROUTED_TOGETHER = 128  # independent walks hide each other's latency
 TASK_VALUES = 2**18
 
 
@@ -104,16 +105,24 @@ def _grow(sample: np.ndarray, order: np.ndarray, leaf_size: int, splits: Splits,
 @kernel
 def _route(splits: Splits, points: np.ndarray, leaves: np.ndarray) -> None:
     axis, value, child = pointer(splits.axis, 0), pointer(splits.value, 0), pointer(splits.child, 0)
-    columns = points.shape[1]
+    nodes, rows = scratch(np.int64, ROUTED_TOGETHER), scratch(np.int64, ROUTED_TOGETHER)
+    numbers, values, out = scratch(np.int64, ROUTED_TOGETHER), pointer(points, 0), pointer(leaves, 0)
+    usual_depth = int(math.log2(len(splits.child)))
     for first in range(0, len(points), ROUTED_TOGETHER):
-        nodes, block, moved = pointer(leaves, first), pointer(points, first * columns), 1
-        while moved:
-            moved = 0
-            for at in range(min(ROUTED_TOGETHER, len(points) - first)):
-                node = nodes[at]
-                below = child[node] + (block[at * columns + axis[node]] > value[node])
-                nodes[at] = below
-                moved |= below ^ node
+        for at in range(ROUTED_TOGETHER):
+            nodes[at], numbers[at], rows[at] = 0, first + at, (first + at) * points.shape[1]
+        walking, steps = min(ROUTED_TOGETHER, len(points) - first), usual_depth
+        while walking:
+            for _ in range(steps):
+                for at in range(walking):
+                    node = nodes[at]
+                    nodes[at] = child[node] + (values[rows[at] + axis[node]] > value[node])
+            still = 0
+            for at in range(walking):  # those that have reached a leaf drop out
+                node, number = nodes[at], numbers[at]
+                out[number], nodes[still], numbers[still], rows[still] = node, node, number, rows[at]
+                still += child[node] != node
+            walking, steps = still, 2
 
 
 @kernel

@@ -16,11 +16,10 @@ from knearest.search.plain import Plain
 from knearest.search.rotation import MOST_AXES, TEACHERS, Rotation
 from knearest.search.scan import Scan
 from knearest.search.survey import Survey
-from knearest.search.tree import MOST_COLUMNS, Tree
+from knearest.search.tree import LEAF_ROWS, MOST_COLUMNS, Tree
 
 FEW_COLUMNS = 6  # up to here a tree is never far behind, and the scan's bytes a row would outweigh the data
 FEW_ROWS = 1024  # up to here a survey would cost more than a wrong choice
-TREE_CELL = 96
 SCAN_TOLL = 6000  # a query: lacking upper bounds, a scan offers and confirms more rows than a tree
 PROBES = 24  # queries that show whether a rotation would serve the rest
 ROTATED_BYTES = 2**26 + 2**25  # the most that a search may add to an index
@@ -58,7 +57,7 @@ def choose_engine(points: Points) -> tuple[Engine, float]:
     else:
         survey = Survey(points)
         block_rows, scan_cost = _block_rows(survey, rows, columns)
-        visited, share = rows * survey.leaf_share(TREE_CELL), survey.block_share(block_rows)
+        visited, share = rows * survey.leaf_share(LEAF_ROWS), survey.block_share(block_rows)
     if prefers_tree(columns, visited * (0.65 * columns + 1), scan_cost):
         return Tree(points, visited), visited / rows
     return Scan(points, block_rows), share

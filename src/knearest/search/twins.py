@@ -95,10 +95,10 @@ def _are_common(rows: Any) -> bool:
     size = min(count, 6 * math.isqrt(count))
     sample = rows[scattered(count, size)]
     if isinstance(sample, np.ndarray):  # some of the columns will do, since a false alarm only costs a pass
-        sample = np.nan_to_num(sample[:, :: 1 + sample.shape[1] // 64])
+        sample = np.fmax(sample[:, :: 1 + sample.shape[1] // 64], np.float64(-1e300))  # NaNs alike
     weights = np.sqrt(np.arange(2.0, sample.shape[1] + 2))
     with np.errstate(all="ignore"):
-        sums = (sample * weights).sum(axis=1) if isinstance(sample, np.ndarray) else sample @ weights
+        sums = np.einsum("ij,j->i", sample, weights) if isinstance(sample, np.ndarray) else sample @ weights
     sizes = np.unique(sums, return_counts=True)[1]
     in_sample = (sizes * (sizes - 1)).sum() / size * count / size
     # The sample takes one row from each stretch, so it misses twins that lie side by side.

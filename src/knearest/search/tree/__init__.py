@@ -12,20 +12,20 @@ from knearest.search.tree import crowds
 from knearest.search.tree.climb import MOST_COLUMNS, search_singly
 from knearest.search.tree.leaves import BOX_LANES, LANES, Leaves, enclose, encode
 
-__all__ = ["MOST_COLUMNS", "Tree"]
+__all__ = ["LEAF_ROWS", "MOST_COLUMNS", "Tree"]
 
-# Rows in a leaf, on average, and how many of them are in the sample that places the splits. Larger leaves in more
-# columns keep the boxes a small share of the memory.
-NARROW_LEAF, WIDE_LEAF, SAMPLES_A_LEAF = 88, 96, 8
+# Rows in a leaf, on average, and how many of them are in the sample that places the splits. Scanning a row costs far
+# less than a branch of the walk, so leaves are large.
+LEAF_ROWS, SAMPLES_A_LEAF = 120, 8
 
 
 class Tree(Engine):
-    most_slots = crowds.MOST_QUERIES
+    best_batch, most_slots = 8192, crowds.MOST_QUERIES
 
     def __init__(self, points: Points, visited: float) -> None:
         """`visited` is the number of rows that a query is expected to look at."""
         columns, geometry = points.columns, points.geometry
-        cells = partition(points, NARROW_LEAF if columns <= BOX_LANES else WIDE_LEAF, SAMPLES_A_LEAF)
+        cells = partition(points, LEAF_ROWS, SAMPLES_A_LEAF)
         nodes, count = len(cells.splits.child), len(cells.members)
         self.geometry, self.splits, self.width = geometry, cells.splits, padded(columns, BOX_LANES)
         self.work_a_query = int(visited * (columns + 8) * 16)

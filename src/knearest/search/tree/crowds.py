@@ -42,6 +42,7 @@ from knearest.search.tree.leaves import (
 FEWEST_QUERIES, MOST_QUERIES = 8, 64
 FEWEST_IN_BATCH = 1024  # smaller jobs do not wait for another kernel to compile
 MOST_K = 26  # beyond it, the least cost in each of LANES lanes gives a poor bound
+UNSERVED = -1
 MOST_ROWS = 1024
 STRIDE = MOST_ROWS + BURST
 LIST, STACK = BOX_LANES * STRIDE, MAX_DEPTH + 2
@@ -173,11 +174,11 @@ def _tighten(
 def _list_hits(
     collector: Collector, slot: int, margins: Margins, bound: float, around: Surroundings, count: int, costs: Any
 ) -> int:
-    """Fill a slot with the rows within the bound, and fetch them. Returns their number, or -1 if they do not fit."""
+    """Fill a slot with the rows within the bound, and fetch them. Returns their number, or UNSERVED if too many."""
     candidates, pending, cut, ruler = candidates_of(collector, slot), 0, cut_for(margins, bound), collector.ruler
     for first in range(0, count, BURST):
         if pending > most_pending(collector):
-            return -1
+            return UNSERVED
         hits = bits_within(load(costs, first, BURST), cut) & first_bits(count - first)
         while hits:
             at = first + lowest_bit(hits)
@@ -197,27 +198,33 @@ def _serve(leaves: Leaves, collector: Collector, points: np.ndarray, first: int,
     if count < collector.k:
         return
     _pad(around, count)
-    low, high = splat(np.inf, BOX_LANES), splat(-np.inf, BOX_LANES)
-    for query in range(first, stop):
-        state, point = begin(collector, query), load(points, query * BOX_LANES, BOX_LANES)
+    low, high, outward = splat(np.inf, BOX_LANES), splat(-np.inf, BOX_LANES), 0
+    listed, box = scratch(np.int64, MOST_QUERIES), pointer(leaves.boxes, 2 * home * BOX_LANES)
+    for slot in range(stop - first):
+        state, point = begin(collector, first + slot), load(points, (first + slot) * BOX_LANES, BOX_LANES)
         margins = margins_of(leaves, home, _moved(1.0), state.slack, False)
         _tighten(leaves, state, margins, around, count, point, collector.k, costs)
         radius = math.sqrt(state.bound) if leaves.space == Space.L2 else state.bound
-        low, high = minimum(low, point - radius), maximum(high, point + radius)
-    count, coarsest = _gather(leaves, around, count, low, high)
-    if count < 0:
-        return
-    _pad(around, count)
-    for query in range(first, stop):
-        state, point = state_of(collector, query), load(points, query * BOX_LANES, BOX_LANES)
+        within_box = bits(
+            (load(box, 0, BOX_LANES) < point - radius) & (point + radius < load(box, BOX_LANES, BOX_LANES))
+        )
+        if within_box == first_bits(leaves.columns):  # no other leaf can matter
+            listed[slot] = _list_hits(collector, slot, margins, state.bound, around, count, costs)
+        else:
+            low, high = minimum(low, point - radius), maximum(high, point + radius)
+            listed[slot], outward = UNSERVED, outward | 1 << slot
+    count, coarsest = _gather(leaves, around, count, low, high) if outward else (count, 1.0)
+    _pad(around, max(count, 0))
+    while outward and count >= 0:
+        slot, outward = lowest_bit(outward), outward & outward - 1
+        state, point = state_of(collector, first + slot), load(points, (first + slot) * BOX_LANES, BOX_LANES)
         margins = margins_of(leaves, home, _moved(coarsest), state.slack, False)
         _tighten(leaves, state, margins, around, count, point, collector.k, costs)
-        state.pending = _list_hits(collector, query - first, margins, state.bound, around, count, costs)
-    for query in range(first, stop):  # apart, so that the rows have had time to arrive
-        if state_of(collector, query).pending < 0:
-            state_of(collector, query).pending = 0
-        else:
-            finish(collector, query, query - first)
+        listed[slot] = _list_hits(collector, slot, margins, state.bound, around, count, costs)
+    for slot in range(stop - first):  # apart, so that the rows have had time to arrive
+        if listed[slot] != UNSERVED:
+            state_of(collector, first + slot).pending = listed[slot]
+            finish(collector, first + slot, slot)
 
 
 @kernel

@@ -3,6 +3,9 @@
 Rounding to steps moves a row by about half a step in each column, so by at most some e in all. If a scan finds a
 distance a, the true one is within a ± e. For L2 and any δ > 0, (a ± e)² is within δa² + (1 + 1/δ)e² of a², so no root
 is needed. Either way, the true cost is within `share` × cost + `spread` of the cost found.
+
+Constants such as 0.51 and 1.01 are those values with room for float32's rounding. An upper bound widens by three
+shares, not one, so that the `cut` made from it and the `lower_bound` compared with it still admit the same row.
 """
 
 from typing import Any, NamedTuple
