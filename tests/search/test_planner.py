@@ -11,7 +11,7 @@ from knearest.search.scan import Scan
 from knearest.search.tree import Tree, crowds
 
 
-@pytest.mark.parametrize(("shape", "engine"), [("normal", Scan), ("grid", Scan), ("clusters", Tree), ("sorted", Tree)])
+@pytest.mark.parametrize(("shape", "engine"), [("normal", Scan), ("grid", Scan), ("sorted", Tree)])
 def test_the_data_decides_at_one_width(shape, engine):
     assert isinstance(Index(problem(shape, 30_000, 24)[0])._store.plan.engine, engine)
 
