@@ -19,6 +19,8 @@ Pointer = Any
 
 # Outside this range, a sum of powers may have lost terms to underflow or overflow.
 TINY, HUGE = 1e-280, 1e300
+HALF_PI_TAIL = math.cos(math.pi / 2)  # what float64 leaves out of π/2
+SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
 SMALL_ANGLE = 0.03  # below it, the first omitted term of either series is under a tenth of the last bit
 
 
@@ -149,6 +151,17 @@ def _sine(x: float) -> float:
 
 
 @step
+def _cosine(x: float) -> float:
+    """For a latitude, the sine's series at π/2 − |x|, which keeps its digits up to the poles."""
+    if abs(x) > math.pi / 2:
+        return math.cos(x)
+    rest, series = (math.pi / 2 - abs(x)) + HALF_PI_TAIL, 0.0
+    for coefficient in SINE_SERIES:
+        series = series * (rest * rest) + coefficient
+    return rest * series
+
+
+@step
 def _arcsine(x: float) -> float:
     s = x * x
     return (
@@ -164,7 +177,7 @@ def haversine(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -
     The usual cos a · cos b is cos²(mean) − sin²(half the gap), which spares a cosine and leaves no term negative.
     """
     north, east = _sine(query[0] / 2 - row[0] / 2), _sine(query[1] / 2 - row[1] / 2)
-    across = math.cos(query[0] / 2 + row[0] / 2) * east
+    across = _cosine(query[0] / 2 + row[0] / 2) * east
     return 2 * _arcsine(math.sqrt(north * north * (1 - east * east) + across * across))
 
 

@@ -90,9 +90,10 @@ def _unit_vectors(centred: bool, dtype: type, rows: np.ndarray) -> np.ndarray:
 
 
 def _on_sphere(rows: np.ndarray) -> np.ndarray:
-    latitude, longitude = rows.T.astype(np.float64)
+    points, (latitude, longitude) = np.empty((len(rows), 3)), np.array(rows.T, np.float64, order="C")
     ring = np.cos(latitude)
-    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+    points[:, 0], points[:, 1], points[:, 2] = ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)
+    return points
 
 
 def _angle_sizes(floor: float, rows: np.ndarray) -> np.ndarray:
