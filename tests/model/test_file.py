@@ -69,6 +69,8 @@ def test_unsound_contents_are_refused_even_under_a_right_checksum(tmp_path):
         if name.endswith(indices):
             refused(metadata, {**arrays, name: array + 10**6})
             refused(metadata, {**arrays, name: array - 10**6})
+        if name.endswith(".axes") and array[0] != array[-1]:
+            refused(metadata, {**arrays, name: array[::-1]})
         if name.endswith((".heights", ".knots", ".is_lookup", ".values")):
             refused(metadata, {**arrays, name: array[:-1]})
     for key in metadata:

@@ -136,6 +136,9 @@ def _embedding(contents: Contents, name: str, n_levels: list[int]) -> Embedding:
         embedding.n_unmixed >= 0 and embedding.width and bool(embedding.mixing.size) == any(embedding.mixing.shape),
         name,
     )
+    lowest, highest = (extreme.reduceat(terms.axes, starts[:-1]) for extreme in (np.minimum, np.maximum))
+    straddles = (lowest < embedding.n_unmixed) & (highest >= embedding.n_unmixed)
+    _require((lowest[1:] > highest[:-1]).all() and not straddles.any(), name)
     return embedding
 
 

@@ -28,6 +28,7 @@ from safetensors.numpy import save_file
 FORMAT = "knearest"
 NEWEST = {"model": 1, "index": 1}  # the version of each kind that this release writes; it reads all up to these
 MAPPED_BYTES = 2**26  # a larger file is mapped, not read
+HASHED_BYTES = 2**26  # at a time, so that Ctrl-C is heard
 DTYPES = {"BOOL": "?"} | {f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iuf" for size in (1, 2, 4, 8)}
 
 FilePath = str | os.PathLike[str]
@@ -170,5 +171,7 @@ def _digest(header: dict[str, str], arrays: dict[str, np.ndarray]) -> str:
     texts = [header.get(key) for key in ("format", "version", "kind", "metadata")]
     digest = hashlib.sha256(json.dumps([texts, layout]).encode())
     for name in sorted(arrays):
-        digest.update(arrays[name].reshape(-1).view(np.uint8).data)
+        content = arrays[name].reshape(-1).view(np.uint8)
+        for start in range(0, len(content), HASHED_BYTES):
+            digest.update(content[start : start + HASHED_BYTES].data)
     return digest.hexdigest()
