@@ -22,3 +22,8 @@ def client(cluster):
     with Client(cluster) as client:
         client.wait_for_workers(2, timeout=120)
         yield client
+
+
+def pytest_collection_modifyitems(items):
+    """The cluster's threads allocate until the run ends, so its tests go after those that count memory or threads."""
+    items.sort(key=lambda item: "cluster" in item.fixturenames)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.metrics import angles, booleans, distances, geometry
+from knearest.metrics import angles, booleans, distances, geometry, sphere
 from knearest.metrics.geometry import Geometry, Space
 
 
@@ -89,7 +89,7 @@ def _haversine(rows: np.ndarray) -> Metric:
         raise ValueError(
             f"Haversine distance only valid in 2 dimensions (latitude, longitude in radians), not {rows.shape[1]}."
         )
-    return Metric(distances.haversine, geometry.sphere(rows))
+    return Metric(sphere.haversine, geometry.sphere(rows))
 
 
 def _hamming(rows: np.ndarray, w: Any = None) -> Metric:

@@ -19,9 +19,6 @@ Pointer = Any
 
 # Outside this range, a sum of powers may have lost terms to underflow or overflow.
 TINY, HUGE = 1e-280, 1e300
-HALF_PI_TAIL = math.cos(math.pi / 2)  # what float64 leaves out of π/2
-SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
-SMALL_ANGLE = 0.03  # below it, the first omitted term of either series is under a tenth of the last bit
 
 
 def summed(term: Callable[..., Any]) -> Compiled:
@@ -139,46 +136,6 @@ def _weighted_gaps(a: Any, b: Any, at: int, extra: tuple[Pointer, float]) -> Any
 def power_of_two(size: float) -> float:
     """A factor that brings `size` near 1 and rounds nothing."""
     return 2.0 ** -max(math.floor(math.log2(size)), -1000)
-
-
-@step
-def _sine(x: float) -> float:
-    """Neighbours are mostly at small angles, where the series is as exact as the library and several times faster."""
-    s = x * x
-    return (
-        x - x * s * (1 / 6 - s * (1 / 120 - s * (1 / 5040 - s * (1 / 362880)))) if s < SMALL_ANGLE**2 else math.sin(x)
-    )
-
-
-@step
-def _cosine(x: float) -> float:
-    """For a latitude, the sine's series at π/2 − |x|, which keeps its digits up to the poles."""
-    if abs(x) > math.pi / 2:
-        return math.cos(x)
-    rest, series = (math.pi / 2 - abs(x)) + HALF_PI_TAIL, 0.0
-    for coefficient in SINE_SERIES:
-        series = series * (rest * rest) + coefficient
-    return rest * series
-
-
-@step
-def _arcsine(x: float) -> float:
-    s = x * x
-    return (
-        x + x * s * (1 / 6 + s * (3 / 40 + s * (15 / 336 + s * (105 / 3456))))
-        if x < SMALL_ANGLE
-        else math.asin(min(x, 1.0))
-    )
-
-
-def haversine(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:
-    """The angle between two (latitude, longitude) points in radians.
-
-    The usual cos a · cos b is cos²(mean) − sin²(half the gap), which spares a cosine and leaves no term negative.
-    """
-    north, east = _sine(query[0] / 2 - row[0] / 2), _sine(query[1] / 2 - row[1] / 2)
-    across = _cosine(query[0] / 2 + row[0] / 2) * east
-    return 2 * _arcsine(math.sqrt(north * north * (1 - east * east) + across * across))
 
 
 @summed

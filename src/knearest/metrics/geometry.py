@@ -9,6 +9,7 @@ import numpy as np
 
 from knearest.compiled.memory import frozen
 from knearest.metrics.angles import fill_unit_vectors
+from knearest.metrics.sphere import fill_sphere_points
 
 EPSILON = float(np.finfo(np.float64).eps)
 CENTRE_SAMPLE = 255
@@ -90,10 +91,9 @@ def _unit_vectors(centred: bool, dtype: type, rows: np.ndarray) -> np.ndarray:
 
 
 def _on_sphere(rows: np.ndarray) -> np.ndarray:
-    points, (latitude, longitude) = np.empty((len(rows), 3)), np.array(rows.T, np.float64, order="C")
-    ring = np.cos(latitude)
-    points[:, 0], points[:, 1], points[:, 2] = ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)
-    return points
+    out = np.empty((len(rows), 3))
+    fill_sphere_points(frozen(rows), out)
+    return out
 
 
 def _angle_sizes(floor: float, rows: np.ndarray) -> np.ndarray:
