@@ -8,7 +8,7 @@ from knearest.compiled.jit import kernel, step
 from knearest.metrics.distances import Pointer
 
 HALF_PI_TAIL = math.cos(math.pi / 2)  # what float64 leaves out of π/2
-SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(11)))
+SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(11))
 SMALL_ANGLE = 0.03  # below it, the first omitted term of either series is under a tenth of the last bit
 
 
@@ -17,7 +17,9 @@ def _sine(x: float) -> float:
     """Neighbours are mostly at small angles, where the series is as exact as the library and several times faster."""
     s = x * x
     return (
-        x - x * s * (1 / 6 - s * (1 / 120 - s * (1 / 5040 - s * (1 / 362880)))) if s < SMALL_ANGLE**2 else math.sin(x)
+        x - x * s * ((1 / 6 - s * (1 / 120)) + s * s * (1 / 5040 - s * (1 / 362880)))
+        if s < SMALL_ANGLE**2
+        else math.sin(x)
     )
 
 
@@ -26,17 +28,19 @@ def _cosine(x: float) -> float:
     """For a latitude, the sine's series at π/2 − |x|, which keeps its digits up to the poles."""
     if abs(x) > math.pi / 2:
         return math.cos(x)
-    rest, series = (math.pi / 2 - abs(x)) + HALF_PI_TAIL, 0.0
-    for coefficient in SINE_SERIES:
-        series = series * (rest * rest) + coefficient
-    return rest * series
+    rest, c = (math.pi / 2 - abs(x)) + HALF_PI_TAIL, SINE_SERIES
+    s = rest * rest
+    s2 = s * s
+    s4 = s2 * s2  # in pairs (Estrin's scheme), since one long chain would wait on each product
+    low, middle = (c[0] + c[1] * s) + s2 * (c[2] + c[3] * s), (c[4] + c[5] * s) + s2 * (c[6] + c[7] * s)
+    return rest * (low + (s4 * middle + s4 * s4 * ((c[8] + c[9] * s) + s2 * c[10])))
 
 
 @step
 def _arcsine(x: float) -> float:
     s = x * x
     return (
-        x + x * s * (1 / 6 + s * (3 / 40 + s * (15 / 336 + s * (105 / 3456))))
+        x + x * s * ((1 / 6 + s * (3 / 40)) + s * s * (15 / 336 + s * (105 / 3456)))
         if x < SMALL_ANGLE
         else math.asin(min(x, 1.0))
     )
