@@ -32,6 +32,23 @@ def kernel(function: Compiled) -> Compiled:
     return dispatcher
 
 
+def fixed_kernel(function: Compiled) -> Compiled:
+    """A kernel whose callers always pass the same types, read-only flags aside. Only its first call looks at them.
+
+    Working out the types of a few named tuples takes Numba longer than a small search. A call with another dtype or
+    layout would read the wrong memory, so the tests look at every call (tests/conftest.py).
+    """
+    dispatcher: Any = kernel(function)
+
+    def compile_and_run(*arguments: Any) -> Any:
+        nonlocal run
+        run = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return run(*arguments)
+
+    run = compile_and_run
+    return lambda *arguments: run(*arguments)
+
+
 def step(function: Compiled) -> Compiled:
     """A function that only kernels call, with positional arguments. LLVM inlines it."""
     return _callee(function, forceinline=True)

@@ -98,6 +98,10 @@ def run_sheltered(call: Callable[..., Any], *arguments: Any) -> Any:
 
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:
     """Call `work` on every task, on this thread and up to `threads - 1` others. The first error stops them all."""
+    if threads == 1 or len(tasks) == 1:
+        for task in tasks:
+            work(task)
+        return
     waiting = [partial(work, task) for task in reversed(tasks)]  # once cleared, a queued helper keeps nothing alive
     pool_size = min(MOST_THREADS, 2 ** (max(CORES, threads) - 1).bit_length())
 

@@ -1,6 +1,7 @@
 """Classifiers by the vote of the k nearest rows, or of all rows within a radius."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -40,18 +41,15 @@ class Classifying(Supervised):
     def predict(self, X: Any) -> np.ndarray:
         """Labels (queries,) or (queries, outputs). With X=None, each training row's label by the other rows' vote."""
         queries = self._queries(X)
-        labels = [np.empty(self._count(queries), classes.dtype) for classes in self._class_lists]
-        unvoted: list[list[np.ndarray]] = [[] for _ in labels]
+        class_lists, count = self._class_lists, self._count(queries)
+        labels = [np.empty(count, classes.dtype) for classes in class_lists]
 
-        def tally(ballots: Ballots) -> None:
-            for output, classes, column, silent in zip(self._tallies, self._class_lists, labels, unvoted, strict=True):
-                codes = output.winners(ballots, self.tie_break)
-                column[ballots.queries] = classes.take(codes)
-                if codes.min() == NOBODY:
-                    silent.append(ballots.queries[codes == NOBODY])
+        def choose(output: int, ballots: Ballots) -> np.ndarray:
+            winners = self._tallies[output].winners(ballots, self.tie_break)
+            labels[output][ballots.queries] = class_lists[output].take(winners)
+            return winners
 
-        self._vote(queries, tally)
-        for output, silent, label in self._outliers(unvoted, len(labels[0])):
+        for output, silent, label in self._vote_on_each_output(queries, choose):
             as_array = np.array(label, object if labels[output].dtype == object else None)
             labels[output] = labels[output].astype(np.append(labels[output][:0], as_array).dtype, copy=False)
             labels[output][silent] = as_array
@@ -60,30 +58,34 @@ class Classifying(Supervised):
     def predict_proba(self, X: Any) -> Any:
         """Shares of the vote (queries, classes) in the order of `classes_`; for several outputs, a list of them."""
         queries = self._queries(X)
-        count = self._count(queries)
-        results = [np.zeros((count, output.n_classes)) for output in self._tallies]
-        unvoted: list[list[np.ndarray]] = [[] for _ in results]
+        shares = [np.zeros((self._count(queries), tally.n_classes)) for tally in self._tallies]
+
+        def share(output: int, ballots: Ballots) -> np.ndarray:
+            winners = np.empty(len(ballots.queries), np.int32)
+            self._tallies[output].shares(ballots, shares[output], winners)
+            return winners
+
+        for output, silent, label in self._vote_on_each_output(queries, share):
+            shares[output][silent] = self._class_lists[output] == label
+        return shares if self.outputs_2d_ else shares[0]
+
+    def _vote_on_each_output(
+        self, queries: Any, winners_of: Callable[[int, Ballots], np.ndarray]
+    ) -> list[tuple[int, np.ndarray, Any]]:
+        """Returns, for each output where some queries had no voter: its number, a mask of them, and their label."""
+        unvoted: dict[int, list[np.ndarray]] = {}
 
         def tally(ballots: Ballots) -> None:
-            for output, shares, silent in zip(self._tallies, results, unvoted, strict=True):
-                codes = np.empty(len(ballots.queries), np.int32)
-                output.shares(ballots, shares, codes)
-                if codes.min() == NOBODY:
-                    silent.append(ballots.queries[codes == NOBODY])
+            for output in range(len(self._tallies)):
+                if np.count_nonzero(silent := winners_of(output, ballots) == NOBODY):
+                    unvoted.setdefault(output, []).append(ballots.queries[silent])
 
         self._vote(queries, tally)
-        for output, silent, label in self._outliers(unvoted, count):
-            results[output][silent] = self._class_lists[output] == label
-        return results if self.outputs_2d_ else results[0]
-
-    def _outliers(self, unvoted: list[list[np.ndarray]], count: int) -> list[tuple[int, np.ndarray, Any]]:
-        """For each output where some queries had no voter: its number, a mask of those queries, and their label."""
         outliers = []
-        for output, numbers in enumerate(unvoted):
-            if numbers:
-                silent = np.zeros(count, bool)
-                silent[np.concatenate(numbers)] = True
-                outliers.append((output, silent, self._outlier_label(output, silent)))
+        for output in sorted(unvoted):
+            silent = np.zeros(self._count(queries), bool)
+            silent[np.concatenate(unvoted[output])] = True
+            outliers.append((output, silent, self._outlier_label(output, silent)))
         return outliers
 
     @property

@@ -9,10 +9,13 @@ from sklearn import impute
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from knearest.estimators.inputs import check_settings, ordinary_rows
 from knearest.estimators.supervised import ANY_VOTE
 from knearest.search.index import Index
 from knearest.voting.gaps import Donors
 from knearest.voting.poll import Rule
+
+FLOATS = (np.float64, np.float32)
 
 
 def _gapped_distance(metric: Callable[..., float], marker: float, *rows: np.ndarray) -> float:
@@ -34,16 +37,11 @@ class KNNImputer(impute.KNNImputer):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index a copy of X (rows, columns), whose gaps hold `missing_values`. y is ignored."""
-        self._validate_params()
+        check_settings(self)
         X, gaps = self._read(X, reset=True)
-        self._kept = ~gaps.all(axis=0)
-        self._column_means = np.zeros(X.shape[1])
-        for column in np.flatnonzero(self._kept):  # sorted, so that row order changes no bit
-            present = np.sort(X[~gaps[:, column], column]).astype(np.float64)
-            self._column_means[column] = (present / len(present)).sum()
         metric = partial(_gapped_distance, self.metric, self._marker) if callable(self.metric) else self.metric
         self._donors = Donors(Index(np.where(gaps, np.nan, X), metric))
-        self.indicator_ = None
+        self._kept, self.indicator_ = self._donors.present_parts > 0, None
         if self.add_indicator:
             indicator = impute.MissingIndicator(missing_values=self._marker, error_on_new=False)
             self.indicator_ = indicator.set_output(transform="default").fit(X)
@@ -54,14 +52,14 @@ class KNNImputer(impute.KNNImputer):
 
         Columns that were empty at fit are dropped, or set to 0 under `keep_empty_features`.
         """
-        check_is_fitted(self)
-        X, gaps = self._read(X, reset=False, copy=self.copy, force_writeable=True)
+        if not hasattr(self, "indicator_"):
+            check_is_fitted(self, "indicator_")
+        X, gaps = self._read(X, reset=False)
         flags = None if self.indicator_ is None else self.indicator_.transform(X)
         wanted = gaps & self._kept
-        if len(rows := np.flatnonzero(wanted.any(axis=1))):
-            queries = np.where(gaps[rows], np.nan, X[rows])
-            means = self._donors.means(queries, wanted[rows], Rule(self.n_neighbors, self.weights))
-            X[wanted] = np.where(np.isnan(means), self._column_means, means)[wanted[rows]]
+        if len(rows := wanted.any(axis=1).nonzero()[0]):
+            queries = np.where(gaps.take(rows, axis=0), np.nan, X.take(rows, axis=0))
+            X[wanted] = self._donors.means(queries, wanted.take(rows, axis=0), Rule(self.n_neighbors, self.weights))
         if self.keep_empty_features:
             X[:, ~self._kept] = 0
         elif not self._kept.all():
@@ -79,8 +77,18 @@ class KNNImputer(impute.KNNImputer):
         """What a gap holds once X is floats: None and pandas' NA have become NaN."""
         return self.missing_values if isinstance(self.missing_values, int | float | np.number) else np.nan
 
-    def _read(self, X: Any, **options: bool) -> tuple[np.ndarray, np.ndarray]:
-        is_number = not np.isnan(self._marker)
-        finite = True if is_number else "allow-nan"
-        X = validate_data(self, X, dtype=(np.float64, np.float32), ensure_all_finite=finite, **options)
-        return X, np.equal(X, self._marker) if is_number else np.isnan(X)
+    def _read(self, X: Any, reset: bool) -> tuple[np.ndarray, np.ndarray]:
+        """X as floats, which `transform` may write to, and where its gaps are."""
+        is_number = self._marker == self._marker
+        rows = ordinary_rows(self, X, reset) if reset or self.copy else None
+        if (
+            rows is None
+            or rows.dtype not in FLOATS
+            or np.count_nonzero(~np.isfinite(rows) if is_number else np.isinf(rows))
+        ):
+            options = {} if reset else {"copy": self.copy, "force_writeable": True}
+            finite = True if is_number else "allow-nan"
+            rows = validate_data(self, X, reset=reset, dtype=FLOATS, ensure_all_finite=finite, **options)
+        elif not reset:
+            rows = np.array(rows)
+        return rows, np.equal(rows, self._marker) if is_number else np.isnan(rows)

@@ -1,15 +1,40 @@
-"""Checks rows: quickly when they are ordinary, and in scikit-learn's words when they are not."""
+"""Checks rows and settings: quickly when they are ordinary, and in scikit-learn's words when they are not."""
 
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn import get_config
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_non_negative, validate_data
 
 from knearest.metrics.catalog import WITH_GAPS
 
 GRAPH_FORMATS = ("csr", "csc", "coo", "lil")
-SMALL_FRAME = 1000  # cells; asking pandas whether such a frame is sparse takes longer than searching it
+SMALL_FRAME = 2**16  # cells; asking pandas whether such a frame is sparse takes longer than making it dense
+PLAIN_TYPES = {str, int, float, bool, type(None)}
+
+
+def check_settings(estimator: Any) -> None:
+    """Check the constructor's arguments. That is a third of a small fit, so plain ones that pass are remembered."""
+    if get_config()["skip_parameter_validation"]:
+        return
+    cls: Any = type(estimator)
+    values = [getattr(estimator, name) for name in _setting_names(cls)]
+    check = _check_settings if PLAIN_TYPES.issuperset(map(type, values)) else _check_settings.__wrapped__
+    check(cls, *values)
+
+
+@cache
+def _setting_names(cls: Any) -> list[str]:
+    return cls._get_param_names()
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _check_settings(cls: Any, *values: Any) -> None:
+    settings = dict(zip(_setting_names(cls), values, strict=True))
+    validate_parameter_constraints(cls._parameter_constraints, settings, cls.__name__)
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -17,43 +42,55 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
 
     With `reset`, records the number and names of the columns on the estimator; without, compares them.
     """
-    rows = _ordinary_rows(X)
-    if rows is None or not (reset or rows.shape[1] == estimator.n_features_in_):
-        if issparse(X) and estimator.metric == "precomputed" and X.format not in GRAPH_FORMATS:
-            raise TypeError(
-                f"The sparse format {X.format!r} is not supported due to its handling of explicit zeros; build the "
-                f"graph as one of {', '.join(GRAPH_FORMATS)}."
-            )
-        finite = "allow-nan" if _allows_gaps(estimator.metric) else True
-        return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
-    fitted_names = vars(estimator).get("feature_names_in_")
-    if hasattr(X, "columns"):
-        same_names = fitted_names is not None and np.array_equal(X.columns, fitted_names)
-    else:
-        same_names = fitted_names is None
-    if not same_names:
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-    elif reset:
-        estimator.n_features_in_ = rows.shape[1]
+    if (rows := ordinary_rows(estimator, X, reset)) is not None:
+        return rows
+    if issparse(X) and estimator.metric == "precomputed" and X.format not in GRAPH_FORMATS:
+        raise TypeError(
+            f"The sparse format {X.format!r} is not supported due to its handling of explicit zeros; build the "
+            f"graph as one of {', '.join(GRAPH_FORMATS)}."
+        )
+    finite = "allow-nan" if _allows_gaps(estimator.metric) else True
+    return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
+
+
+def ordinary_rows(estimator: Any, X: Any, reset: bool) -> np.ndarray | None:
+    """As `checked_rows`, or None if X needs scikit-learn to convert it, to refuse it or to warn of its columns."""
+    rows, names = (X, None) if type(X) is np.ndarray else _rows_and_names(X, estimator.metric)
+    if rows is None or rows.ndim != 2 or not rows.size or rows.dtype.kind not in "fiub":
+        return None
+    if not reset:
+        known = getattr(estimator, "feature_names_in_", None)
+        same_names = names == (None if known is None else known.tolist())
+        return rows if same_names and rows.shape[1] == estimator.n_features_in_ else None
+    estimator.n_features_in_ = rows.shape[1]
+    if names is not None:
+        estimator.feature_names_in_ = np.array(names, object)
+    elif hasattr(estimator, "feature_names_in_"):
+        del estimator.feature_names_in_
     return rows
+
+
+def _rows_and_names(X: Any, metric: Any) -> tuple[np.ndarray | None, list[str] | None]:
+    if type(X) is np.memmap:  # `Index` leaves a read-only map on disk
+        return X, None
+    if type(X) is list:
+        try:
+            return np.asarray(X), None
+        except (TypeError, ValueError):
+            return None, None
+    if not (hasattr(X, "to_numpy") and hasattr(X, "columns")):
+        return None, None
+    names = X.columns if type(X.columns) is list else np.asarray(X.columns).tolist()
+    kinds = set(map(type, names))
+    # In a sparse graph, a missing entry is not a distance of 0.
+    may_be_dense = len(X) * len(names) <= SMALL_FRAME and metric != "precomputed"
+    if kinds not in ({str}, {int}) or len(set(names)) < len(names) or (not may_be_dense and hasattr(X, "sparse")):
+        return None, None
+    return X.to_numpy(), names if str in kinds else None
 
 
 def _allows_gaps(metric: Any) -> bool:
     return callable(metric) or metric in WITH_GAPS
-
-
-def _ordinary_rows(X: Any) -> np.ndarray | None:
-    if type(X) is list:
-        try:
-            X = np.asarray(X)
-        except (TypeError, ValueError):
-            return None
-    elif type(X) not in (np.ndarray, np.memmap):  # `Index` leaves a read-only map on disk
-        is_frame = hasattr(X, "columns") and hasattr(X, "to_numpy")
-        if not is_frame or (X.shape[0] * X.shape[1] > SMALL_FRAME and hasattr(X, "sparse")):
-            return None
-        X = X.to_numpy()
-    return X if X.ndim == 2 and X.size and X.dtype.kind in "fiub" else None
 
 
 def reworded(error: ValueError, rows: Any, metric: Any) -> ValueError:

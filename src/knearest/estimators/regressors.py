@@ -25,8 +25,8 @@ class Regressing(Supervised):
         queries = self._queries(X)
         means = np.empty((self._count(queries), self._tally.values.shape[1]))
         self._vote(queries, lambda ballots: self._tally.means(ballots, means))
-        if np.isnan(means.min()):
-            self._nobody_voted(np.isnan(means[:, 0]))
+        if np.count_nonzero(silent := np.isnan(means)):
+            self._nobody_voted(silent[:, 0])
         return means if self._outputs_2d else means.ravel()
 
     def _read_targets(self, y: Any, n_rows: int, weights: np.ndarray | None, more: bool) -> np.ndarray:

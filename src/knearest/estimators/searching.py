@@ -15,7 +15,7 @@ from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils.validation import check_is_fitted
 
-from knearest.estimators.inputs import checked_rows, reworded
+from knearest.estimators.inputs import check_settings, checked_rows, reworded
 from knearest.estimators.metric import effective_metric, on_sparse_rows
 from knearest.search.index import Index
 
@@ -59,18 +59,18 @@ class Searching(BaseEstimator):
         return self._index.data
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_index" in vars(self)
+        return hasattr(self, "_index")
 
     def _training_rows(self, X: Any) -> Any:
         """Begin a fit. Until `_adopt` ends it, the estimator is unfitted rather than half new."""
-        if not get_config()["skip_parameter_validation"]:
-            self._validate_params()
+        check_settings(self)
         if isinstance(X, BallTree | KDTree):
             X = np.asarray(X.data)
         elif isinstance(X, BaseEstimator):
             check_is_fitted(X)
             X = X._fit_X
-        self.__dict__.pop("_index", None)
+        if self.__sklearn_is_fitted__():
+            del self._index
         return checked_rows(self, X, reset=True)
 
     def _new_index(self, rows: Any, X: Any) -> Index:
@@ -112,6 +112,12 @@ class Searching(BaseEstimator):
         except ValueError as error:
             raise reworded(error, rows, self.metric) from None
 
+    def _graph(self, mode: str, offsets: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> Any:
+        if mode == "connectivity":
+            distances.fill(1.0)
+        csr = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
+        return csr((distances, rows, offsets), shape=(len(offsets) - 1, self.n_samples_fit_))
+
 
 class NearestSearching(Searching):
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
@@ -125,6 +131,12 @@ class NearestSearching(Searching):
         self._require_rows(k, queries)
         distances, rows = self._call(self._index.search, queries, k)
         return (distances, rows) if return_distance else rows
+
+    def kneighbors_graph(self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity") -> Any:
+        """`kneighbors` as a CSR matrix (queries, training rows) of ones, or of distances."""
+        _check_mode(mode)
+        distances, rows = self.kneighbors(X, n_neighbors)
+        return self._graph(mode, np.arange(0, rows.size + 1, rows.shape[1]), distances.ravel(), rows.ravel())
 
     def _checked_k(self, k: Any, queries: Any) -> int:
         if type(k) is not int and not isinstance(k, Integral):
@@ -171,11 +183,11 @@ class RadiusSearching(Searching):
         self, X: Any = None, radius: Any = None, mode: str = "connectivity", sort_results: bool = False
     ) -> Any:
         """`radius_neighbors` as a CSR matrix (queries, training rows) of ones, or of distances."""
-        if mode not in ("connectivity", "distance"):
-            raise ValueError(f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead')
+        _check_mode(mode)
         queries, radius = self._queries(X), self.radius if radius is None else radius
-        offsets, distances, rows = self._call(self._index.within_flat, queries, radius)
-        if mode == "connectivity":
-            distances.fill(1.0)
-        csr = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
-        return csr((distances, rows, offsets), shape=(len(offsets) - 1, self.n_samples_fit_))
+        return self._graph(mode, *self._call(self._index.within_flat, queries, radius))
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" instead')

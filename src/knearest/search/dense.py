@@ -69,6 +69,10 @@ class Dense(Store):
         self.plan = plan = Plan(self.data, rows, geometry, self.options.device, threads)
         return plan
 
+    @property
+    def is_built(self) -> bool:
+        return self.plan is not None and len(self.plan.data) == len(self.data)
+
     def _rebuilt(self, stale: Plan | None, threads: int) -> Plan:
         """Of several searches that find the plan missing or stale, one builds it and the others wait."""
         with self.locks.setdefault(os.getpid(), threading.Lock()):  # a forked child must not inherit a held lock

@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,17 @@ from numpy.typing import ArrayLike
 
 from knearest.compiled.threads import thread_count
 from knearest.metrics.catalog import canonical_name, with_learned
-from knearest.search import neighborhoods
 from knearest.search.dense import Dense
 from knearest.search.file import read_index, write_index
 from knearest.search.given import given_store
 from knearest.search.inputs import as_matrix, check_k, check_radii, is_sparse
-from knearest.search.limits import foresee_within_size
-from knearest.search.neighborhoods import Mass, Neighborhoods, as_neighborhoods
+from knearest.search.neighborhoods import Consume, Mass, hand_over, visit_nearest, visit_within, weigh
 from knearest.search.planner import gpu_package
-from knearest.search.results import RaggedRows, nearest_rows
+from knearest.search.request import new_request
+from knearest.search.results import nearest_rows, rows_within
 from knearest.search.sparse import Sparse
 from knearest.search.store import Options, Store
 from knearest.storage.container import Contents, FilePath, checking
-
-Consume = Callable[[Neighborhoods], object]
 
 
 class Index:
@@ -136,12 +133,7 @@ class Index:
 
         With `Q=None`, every row is a query, and is left out of its own neighbours.
         """
-        store, k = self._store, check_k(k)
-        available = store.data.shape[0] - (Q is None)
-        if k > available:
-            others = " other" if Q is None else ""
-            raise ValueError(f"k is {k}, but the index has only {available}{others} rows; lower k or add rows.")
-        return nearest_rows(store, _queries(store, Q), Q is None, k, thread_count(self.n_jobs))
+        return nearest_rows(new_request(self._store, Q, self.n_jobs), check_k(k))
 
     def within(self, Q: ArrayLike | None, radius: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The rows no farther than `radius`, as `(distances, rows)`: each holds one array a query, nearest first.
@@ -155,12 +147,8 @@ class Index:
 
     def within_flat(self, Q: ArrayLike | None, radius: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`within`, as `(offsets, distances, rows)`: query i's neighbours lie at `offsets[i]:offsets[i + 1]`."""
-        store, threads = self._store, thread_count(self.n_jobs)
-        queries = _queries(store, Q)
-        radii, gathered = check_radii(radius, queries.shape[0]), RaggedRows(store, queries.shape[0], Q is None)
-        foresee_within_size(store, queries, radii, threads)
-        neighborhoods.visit_within(store, queries, radii, threads, gathered.take)
-        return gathered.flat(threads)
+        request = new_request(self._store, Q, self.n_jobs)
+        return rows_within(request, check_radii(radius, request.queries.shape[0]))
 
     def add(self, X: ArrayLike) -> None:
         """Append rows, numbered after the present ones. If it fails, the index stays as it was."""
@@ -181,9 +169,7 @@ class Index:
 
     def weigh(self, sample_weight: np.ndarray | None) -> Mass:
         """The masses for `visit_nearest`, from checked weights. They hold until the next `add`."""
-        return neighborhoods.weigh(
-            self._store, None if sample_weight is None else np.asarray(sample_weight, np.float64)
-        )
+        return weigh(self._store.twins, sample_weight)
 
     def visit_nearest(self, Q: ArrayLike | None, k: int, consume: Consume, mass: Mass) -> None:
         """Call `consume`, on several threads, with batches that cover each query once.
@@ -191,16 +177,14 @@ class Index:
         A query's line holds at least every point up to the distance at which the mass reaches k, ties included.
         With `Q=None` a row's own weight does not count, though its point is listed.
         """
-        store = self._store
-        threads, deliver = thread_count(self.n_jobs), _delivery(store, consume)
-        neighborhoods.visit_nearest(store, _queries(store, Q), Q is None, check_k(k), mass, threads, deliver)
+        request = new_request(self._store, Q, self.n_jobs)
+        visit_nearest(request, k, mass, partial(hand_over, request.store.twins, consume))
 
     def visit_within(self, Q: ArrayLike | None, radius: ArrayLike, consume: Consume) -> None:
         """As `visit_nearest`, for the points within a radius."""
-        store = self._store
-        queries = _queries(store, Q)
-        radii = check_radii(radius, queries.shape[0])
-        neighborhoods.visit_within(store, queries, radii, thread_count(self.n_jobs), _delivery(store, consume))
+        request = new_request(self._store, Q, self.n_jobs)
+        radii = check_radii(radius, request.queries.shape[0])
+        visit_within(request, radii, partial(hand_over, request.store.twins, consume))
 
 
 def _new_store(matrix: Any, options: Options, threads: int, copy: bool) -> Store:
@@ -211,14 +195,3 @@ def _new_store(matrix: Any, options: Options, threads: int, copy: bool) -> Store
     if is_sparse(matrix):
         return Sparse.from_matrix(matrix, options, threads)
     return Dense.from_matrix(matrix, options, threads, copy)
-
-
-def _queries(store: Store, Q: ArrayLike | None) -> Any:
-    queries = store.data if Q is None else as_matrix(Q, "Q", store.data.shape[1])
-    if not queries.shape[0]:
-        raise ValueError(f"Q is empty, with shape {queries.shape}; give at least one query.")
-    return queries.tocsr() if is_sparse(queries) else queries
-
-
-def _delivery(store: Store, consume: Consume) -> neighborhoods.Deliver:
-    return lambda numbers, found: consume(as_neighborhoods(store, numbers, found))

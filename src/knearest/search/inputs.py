@@ -19,18 +19,21 @@ def is_sparse(values: Any) -> bool:
     return sparse is not None and sparse.issparse(values)
 
 
-def as_matrix(values: Any, name: str, columns: int | None = None) -> Any:
-    """A 2-D array of real numbers or a sparse matrix, not copied if it is one already."""
-    if np.ma.isMaskedArray(values) if type(values) is not np.ndarray else False:
-        values = values.astype(np.float64).filled(np.nan)
+def _converted(values: Any, name: str) -> Any:
     try:
-        matrix = values if is_sparse(values) else np.asarray(values)
-        if matrix.dtype == object:
-            matrix = matrix.astype(np.float64)
+        if is_sparse(values):
+            return values.tocsr()
+        array = values.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+        return array.astype(np.float64) if array.dtype == object else array
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a table of numbers with no gaps ({error}). AutoKNN takes raw tables."
         ) from None
+
+
+def as_matrix(values: Any, name: str, columns: int | None = None) -> Any:
+    """A 2-D array of real numbers or a CSR matrix, not copied if it is one already."""
+    matrix = values if type(values) is np.ndarray and not values.dtype.hasobject else _converted(values, name)
     if matrix.dtype.kind not in "biuf":
         raise ValueError(f"{name} holds {matrix.dtype} values; give real numbers. AutoKNN takes text and dates.")
     if matrix.ndim != 2:
@@ -78,18 +81,14 @@ def copy_checked(
             out[start:stop] = block != 0 if boolean and block.dtype != bool else block
         check_values(block if boolean else out[start:stop], name, first_row + start, gaps)
 
-    size = CHUNK_VALUES // matrix.shape[1]
-    if len(matrix) <= size:
-        copy(0, size)
-    else:
-        run_spans(copy, len(matrix), size, threads)
+    run_spans(copy, len(matrix), CHUNK_VALUES // matrix.shape[1], threads)
 
 
 def canonical_csr(matrix: Any, name: str, first_row: int, keep_zeros: bool = False) -> Any:
     """A checked float64 copy in CSR form, with each row's columns in order and none repeated."""
     from scipy import sparse  # slow to import, and already loaded if anything is sparse
 
-    rows = (matrix.tocsr() if is_sparse(matrix) else sparse.csr_array(matrix, dtype=np.float64)).astype(np.float64)
+    rows = (matrix if is_sparse(matrix) else sparse.csr_array(matrix, dtype=np.float64)).astype(np.float64)
     rows.check_format()
     if not rows.has_canonical_format:
         rows.sum_duplicates()

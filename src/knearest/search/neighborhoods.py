@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from knearest.search.collector import EVERY_ROW
+from knearest.search.request import Request
 from knearest.search.store import Batch, Found, Store, batch_limit
+from knearest.search.twins import Twins
 
 SPARE = 24  # places for ties; a query with more is searched again
 FIRST_RADIUS_WIDTH = 256
@@ -23,18 +25,17 @@ class Mass(NamedTuple):
     mean: float = 1.0  # of the rows' weights, each capped at 1; with the next, it guesses how many rows fill k
     spread: float = 0.0
 
-    def rows_to_fill(self, k: int) -> float:
+    def rows_to_fill(self, k: int) -> int:
         """Enough rows for all but a few queries, if the weights lie at random."""
         rows = k / self.mean
-        return rows + 4 * self.spread / self.mean * math.sqrt(rows)
+        return math.ceil(rows + 4 * self.spread / self.mean * rows**0.5)
 
 
-def weigh(store: Store, weights: np.ndarray | None) -> Mass:
-    twins = store.twins
-    of_point = weights if twins is None else np.bincount(twins.point_of_row, weights).astype(np.float64, copy=False)
+def weigh(twins: Twins | None, weights: np.ndarray | None) -> Mass:
     if weights is None:
-        return Mass(None, of_point)
-    capped = np.minimum(weights, 1)
+        return Mass(None, None if twins is None else twins.sizes.astype(np.float64))
+    weights = np.ascontiguousarray(weights, np.float64)
+    of_point, capped = weights if twins is None else np.bincount(twins.point_of_row, weights), np.minimum(weights, 1)
     return Mass(weights, of_point, max(float(capped.mean()), 1e-12), float(capped.std()))
 
 
@@ -47,37 +48,40 @@ class Neighborhoods(NamedTuple):
     distances: np.ndarray
 
 
-Deliver = Callable[[np.ndarray, Found], object]
+Consume = Callable[[Neighborhoods], object]
+Deliver = Callable[[np.ndarray, Found], object]  # takes the queries' numbers, and what was found for them
 
 
-def as_neighborhoods(store: Store, numbers: np.ndarray, found: Found) -> Neighborhoods:
-    if store.twins is None:
-        return Neighborhoods(numbers, found.counts, found.rows, found.distances)
-    used = max(1, found.counts.max())
-    points = store.twins.point_of_row.take(found.rows[:, :used], mode="clip")
-    return Neighborhoods(numbers, found.counts, points, np.ascontiguousarray(found.distances[:, :used]))
+def hand_over(twins: Twins | None, consume: Consume, numbers: np.ndarray, found: Found) -> None:
+    """Call `consume` on what was found, with each point's number in place of its first row."""
+    points, distances = found.rows, found.distances
+    if twins is not None:
+        used = max(1, found.counts.max())
+        points, distances = twins.point_of_row.take(points[:, :used], mode="clip"), distances[:, :used].copy()
+    consume(Neighborhoods(numbers, found.counts, points, distances))
 
 
-def _complete(store: Store, batch: Batch, found: Found, settled: np.ndarray, threads: int, deliver: Deliver) -> None:
+def _complete(request: Request, batch: Batch, found: Found, settled: np.ndarray, deliver: Deliver) -> None:
     """Deliver the `settled` queries with every row within their limits, searching again for those cut short."""
     whole = settled & (found.dropped == 0)
     if whole.all():
         deliver(batch.numbers, found)
         return
     if whole.any():
-        deliver(batch.numbers[whole], Found(*(array[whole] for array in found)))
+        deliver(batch.numbers[whole], found.subset(whole))
     needed, waiting = found.counts + found.dropped, np.flatnonzero(settled & ~whole)
     while waiting.size:
         # Queries of like size go together, so that one huge neighbourhood does not widen every line.
         alike = needed[waiting] <= GROWTH * needed[waiting].min()
         chosen, waiting = waiting[alike], waiting[~alike]
         width = int(needed[chosen].max())
-        for part in _parts(batch, chosen, EVERY_ROW, width, threads):
-            deliver(batch.numbers[part], store.collect(batch.subset(part), EVERY_ROW, width, found.limits[part]))
+        for part in _parts(request, batch, chosen, EVERY_ROW, width):
+            again = request.store.collect(batch.subset(part), EVERY_ROW, width, found.limits[part])
+            deliver(batch.numbers[part], again)
 
 
-def _parts(batch: Batch, chosen: np.ndarray, k: int, width: int, threads: int) -> list[np.ndarray]:
-    parts = -(-len(chosen) // batch_limit(batch.engines[0], k, width, threads))
+def _parts(request: Request, batch: Batch, chosen: np.ndarray, k: int, width: int) -> list[np.ndarray]:
+    parts = -(-len(chosen) // batch_limit(batch.engines[0], k, width, request.threads))
     return [chosen] if parts == 1 else np.array_split(chosen, parts)
 
 
@@ -95,18 +99,9 @@ def _holds_mass(store: Store, found: Found, k: int, own: np.ndarray | None, mass
     return masses.sum(axis=1) >= k
 
 
-class _Poll(NamedTuple):
-    store: Store
-    leave_out: bool
-    k: int
-    mass: Mass
-    threads: int
-    deliver: Deliver
-
-
-def _fill_mass(poll: _Poll, depth: int, batch: Batch) -> None:
+def _fill_mass(request: Request, k: int, mass: Mass, deliver: Deliver, depth: int, batch: Batch) -> None:
     """Search to `depth` points, and deeper for the queries whose points weigh too little."""
-    store, leave_out, k, mass, threads, deliver = poll
+    store = request.store
     found = store.collect(batch, depth, depth + SPARE, np.inf)
     if mass.of_row is None and not np.count_nonzero(found.dropped):  # each point then weighs at least 1
         deliver(batch.numbers, found)
@@ -114,31 +109,30 @@ def _fill_mass(poll: _Poll, depth: int, batch: Batch) -> None:
     seen = found.counts + found.dropped
     settled = (seen < depth) | (seen >= store.points) | (mass.of_row is None)
     if not settled.all():
-        settled |= _holds_mass(store, found, k, batch.numbers if leave_out else None, mass)
-    _complete(store, batch, found, settled, threads, deliver)
+        settled |= _holds_mass(store, found, k, batch.numbers if request.leave_out else None, mass)
+    _complete(request, batch, found, settled, deliver)
     if not settled.all():
         deeper = min(GROWTH * depth, store.points)
-        for part in _parts(batch, np.flatnonzero(~settled), deeper, deeper + SPARE, threads):
-            _fill_mass(poll, deeper, batch.subset(part))
+        for part in _parts(request, batch, np.flatnonzero(~settled), deeper, deeper + SPARE):
+            _fill_mass(request, k, mass, deliver, deeper, batch.subset(part))
 
 
-def visit_nearest(
-    store: Store, queries: Any, leave_out: bool, k: int, mass: Mass, threads: int, deliver: Deliver
-) -> None:
+def visit_nearest(request: Request, k: int, mass: Mass, deliver: Deliver) -> None:
     """Deliver each query's points up to the distance at which their mass reaches k, with all ties there."""
-    depth = min(leave_out + math.ceil(mass.rows_to_fill(k)), store.points)
-    work = partial(_fill_mass, _Poll(store, leave_out, k, mass, threads, deliver), depth)
-    store.for_batches(queries, depth, depth + SPARE, threads, work)
+    store, queries, leave_out, threads = request
+    depth = min(leave_out + mass.rows_to_fill(k), store.points)
+    store.for_batches(queries, depth, depth + SPARE, threads, partial(_fill_mass, request, k, mass, deliver, depth))
 
 
-def visit_within(store: Store, queries: Any, radii: np.ndarray, threads: int, deliver: Deliver) -> None:
+def visit_within(request: Request, radii: np.ndarray, deliver: Deliver) -> None:
     """Deliver each query's points within its radius."""
+    store, queries, _, threads = request
     width = min(FIRST_RADIUS_WIDTH, store.points)
 
     def search(batch: Batch) -> None:
         nonlocal width
         tried = width
-        for part in _parts(batch, np.arange(len(batch.numbers)), EVERY_ROW, tried, threads):
+        for part in _parts(request, batch, np.arange(len(batch.numbers)), EVERY_ROW, tried):
             some = batch if len(part) == len(batch.numbers) else batch.subset(part)
             found = store.collect(some, EVERY_ROW, tried, radii[some.numbers])
             if not (cut_short := np.count_nonzero(found.dropped)):
@@ -146,6 +140,6 @@ def visit_within(store: Store, queries: Any, radii: np.ndarray, threads: int, de
                 continue
             if cut_short > len(part) // 8:  # later batches are likely to be alike
                 width = min(2 * int(np.quantile(found.counts + found.dropped, 0.9)), store.points)
-            _complete(store, some, found, np.ones(len(part), bool), threads, deliver)
+            _complete(request, some, found, np.ones(len(part), bool), deliver)
 
     store.for_batches(queries, EVERY_ROW, width, threads, search)

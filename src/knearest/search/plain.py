@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from knearest.compiled.jit import kernel
+from knearest.compiled.jit import fixed_kernel
 from knearest.compiled.memory import pointer
 from knearest.search.collector import Collector, confirm, state_of, trim
 from knearest.search.engine import Engine
@@ -10,7 +10,7 @@ from knearest.search.engine import Engine
 BLOCK_BYTES = 2**16  # of rows that stay in cache while every query passes over them
 
 
-@kernel
+@fixed_kernel
 def _measure_all(collector: Collector, rows: np.ndarray) -> None:
     block, room = max(16, BLOCK_BYTES // collector.ruler.row_bytes), collector.distances.shape[1]
     for first in range(0, len(rows), block):

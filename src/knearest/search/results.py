@@ -1,21 +1,24 @@
 """Turns the points that a search found into rows: twins listed, and a query's own row left out."""
 
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import kernel
+from knearest.compiled.jit import fixed_kernel, kernel
 from knearest.compiled.memory import frozen, pointer, prefetch
 from knearest.compiled.threads import run_tasks
 from knearest.search.collector import EVERY_ROW
-from knearest.search.limits import check_nearest_size, check_within_size
+from knearest.search.limits import WITHIN_BYTES, check_nearest_size, check_within_size, fits
+from knearest.search.neighborhoods import visit_within
 from knearest.search.ordering import sort_pairs, spare_for
+from knearest.search.request import Request
 from knearest.search.store import Batch, Found, Store
-from knearest.search.twins import NO_TWIN
+from knearest.search.twins import NO_TWIN, Twins
 
 PAGE, PAGE_SPAN = 512, 2**19  # in 8-byte values
-LISTED_TOGETHER = 2**18
+LISTED_TOGETHER = 2**18  # rows of twins, at a time
+PROBES, QUERIES_A_PROBE = 16, 64  # queries that foretell a radius search's size, if that adds little to it
 
 
 @kernel
@@ -58,7 +61,7 @@ class Runs(NamedTuple):
     rows: np.ndarray
 
 
-@kernel
+@fixed_kernel
 def _copy_runs(source: Runs, counts: np.ndarray, own_rows: np.ndarray, most: int, target: Runs) -> int:
     """Copy up to `most` pairs of each run, but not its own row, and update `counts`. Returns the least of those."""
     fewest = most
@@ -100,7 +103,12 @@ def _new_output(size: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
     return arrays
 
 
-def nearest_rows(store: Store, queries: Any, leave_out: bool, k: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
+def nearest_rows(request: Request, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Distances and rows, each (queries, k)."""
+    store, queries, leave_out, threads = request
+    if k > (available := store.data.shape[0] - leave_out):
+        others = " other" if leave_out else ""
+        raise ValueError(f"k is {k}, but the index has only {available}{others} rows; lower k or add rows.")
     check_nearest_size(queries.shape[0], k)
     distances, rows = _new_output(queries.shape[0] * k, threads)
     # Points are in order of first row, so the first k points hold the first k rows, whatever the ties.
@@ -119,26 +127,55 @@ def nearest_rows(store: Store, queries: Any, leave_out: bool, k: int, threads: i
     return distances.reshape(-1, k), rows.reshape(-1, k)
 
 
+def rows_within(request: Request, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets, distances and rows, as in a CSR matrix."""
+    _refuse_huge_radius(request, radii)
+    gathered = RaggedRows(request)
+    visit_within(request, radii, gathered.take)
+    return gathered.flat()
+
+
+def _row_counts(twins: Twins | None, found: Found) -> np.ndarray:
+    """The number of rows behind each line's points."""
+    if twins is None:
+        return found.counts
+    listed = np.arange(found.rows.shape[1]) < found.counts[:, None]
+    return (twins.sizes[twins.point_of_row.take(found.rows, mode="clip")] * listed).sum(axis=1)
+
+
+def _refuse_huge_radius(request: Request, radii: np.ndarray) -> None:
+    """Refuse at once a radius that is far too large. A nearer miss is refused as its results pile up."""
+    store, count = request.store, len(radii)
+    if count < PROBES * QUERIES_A_PROBE or fits(WITHIN_BYTES * count * store.data.shape[0]):
+        return
+    chosen, sizes = np.linspace(0, count - 1, PROBES).astype(np.int64), np.zeros(PROBES)
+    probes = request._replace(queries=request.queries[chosen])
+    try:
+        visit_within(probes, radii[chosen], lambda numbers, found: sizes.put(numbers, _row_counts(store.twins, found)))
+    except ValueError:  # a bad query: the search itself will meet it, and name the right row
+        return
+    check_within_size(float(np.median(sizes)) * count / 2)  # half of the queries have at least the median
+
+
 class RaggedRows:
     """Gathers the results of a radius search, which arrive in any order."""
 
-    def __init__(self, store: Store, queries: int, leave_out: bool) -> None:
-        self.store, self.leave_out, self.counts = store, leave_out, np.zeros(queries, np.int64)
-        self.sizes = None if store.twins is None else np.bincount(store.twins.point_of_row)
+    def __init__(self, request: Request) -> None:
+        self.store, queries, self.leave_out, self.threads = request
+        self.counts = np.zeros(queries.shape[0], np.int64)
         self.pieces: list[tuple[np.ndarray, Runs]] = []
         self.total, self.lock = 0, threading.Lock()
 
     def take(self, numbers: np.ndarray, found: Found) -> None:
-        if self.store.twins is None or self.sizes is None:
+        if self.store.twins is None:
             self._keep(numbers, *_as_rows(self.store, found, EVERY_ROW))
             return
-        listed = np.arange(found.rows.shape[1]) < found.counts[:, None]
-        totals = (self.sizes[self.store.twins.point_of_row.take(found.rows, mode="clip")] * listed).sum(axis=1)
+        totals = _row_counts(self.store.twins, found)
         waiting = np.argsort(totals)[::-1]  # lines of like length go together, a bounded number of rows at a time
         while waiting.size:
             most = int(totals[waiting[0]]) + 1
             chosen, waiting = np.split(waiting, [1 + LISTED_TOGETHER // most])
-            self._keep(numbers[chosen], *_as_rows(self.store, Found(*(array[chosen] for array in found)), most))
+            self._keep(numbers[chosen], *_as_rows(self.store, found.subset(chosen), most))
 
     def _keep(self, numbers: np.ndarray, runs: Runs, counts: np.ndarray) -> None:
         ends = counts.cumsum()
@@ -150,14 +187,14 @@ class RaggedRows:
         self.counts[numbers] = counts
         self.pieces.append((numbers, piece))
 
-    def flat(self, threads: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def flat(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         offsets = np.zeros(len(self.counts) + 1, np.int64)
-        np.cumsum(self.counts, out=offsets[1:])
+        self.counts.cumsum(out=offsets[1:])
         distances, rows = np.empty(offsets[-1]), np.empty(offsets[-1], np.int64)
 
         def place(_: int) -> None:
             numbers, piece = self.pieces.pop()  # and so freed as the output fills
             _copy_runs(piece, self.counts[numbers], ~numbers, EVERY_ROW, Runs(offsets[numbers], distances, rows))
 
-        run_tasks(place, range(len(self.pieces)), threads if len(rows) > PAGE_SPAN else 1)
+        run_tasks(place, range(len(self.pieces)), self.threads if len(rows) > PAGE_SPAN else 1)
         return offsets, distances, rows

@@ -47,6 +47,9 @@ class Found(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
 
+    def subset(self, chosen: np.ndarray) -> "Found":
+        return Found(*(array[chosen] for array in self))
+
 
 class Store(ABC):
     """Rows and their engines. A store's rows never change: `extended` makes a new one."""
@@ -58,6 +61,11 @@ class Store(ABC):
     @property
     def points(self) -> int:
         return self.data.shape[0] if self.twins is None else self.twins.points
+
+    @property
+    def is_built(self) -> bool:
+        """Whether a search is sure to need no engine built."""
+        return True
 
     @abstractmethod
     def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:

@@ -20,7 +20,11 @@ class Twins(NamedTuple):
 
     point_of_row: np.ndarray
     next_twin: np.ndarray  # the next row of the same point, or NO_TWIN
-    points: int
+    sizes: np.ndarray  # the number of rows of each point
+
+    @property
+    def points(self) -> int:
+        return len(self.sizes)
 
     def first_rows(self) -> np.ndarray:
         first = np.ones(len(self.next_twin), bool)
@@ -29,10 +33,8 @@ class Twins(NamedTuple):
 
     def extended(self, rows: int) -> "Twins":
         """With `rows` more rows, each a point of its own."""
-        fresh = np.arange(self.points, self.points + rows, dtype=np.int32)
-        return Twins(
-            np.r_[self.point_of_row, fresh], np.r_[self.next_twin, np.full(rows, NO_TWIN, np.int32)], self.points + rows
-        )
+        added = np.arange(self.points, self.points + rows), np.full(rows, NO_TWIN), np.ones(rows, int)
+        return Twins(*(np.concatenate(parts, dtype=np.int32) for parts in zip(self, added, strict=True)))
 
 
 @step
@@ -78,6 +80,7 @@ def _link(content: np.ndarray, offsets: np.ndarray, hashes: np.ndarray, last_row
             points += 1
         else:
             twins.point_of_row[row], twins.next_twin[other] = twins.point_of_row[other], row
+        twins.sizes[twins.point_of_row[row]] += 1
         last_rows[place] = row
     return points
 
@@ -122,7 +125,7 @@ def find_twins(rows: Any, threads: int) -> Twins | None:
         2**21 * count // (len(content) + 8 * count),
         threads,
     )
-    twins = Twins(np.empty(count, np.int32), np.full(count, NO_TWIN, np.int32), 0)
+    twins = Twins(np.empty(count, np.int32), np.full(count, NO_TWIN, np.int32), np.zeros(count, np.int32))
     table = np.full(1 << (3 * count // 2).bit_length(), NO_TWIN, np.int32)
     points = _link(content, offsets, hashes, table, twins)
-    return twins._replace(points=points) if points < count else None
+    return twins._replace(sizes=twins.sizes[:points].copy()) if points < count else None

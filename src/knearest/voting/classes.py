@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import kernel, step
-from knearest.voting.poll import ALL_ONES, NO_NUMBERS, Ballots, Poll
+from knearest.compiled.jit import fixed_kernel, step
+from knearest.voting.poll import ALL_ONES, NO_NUMBERS, Ballots, Poll, mass_of, own_point_of
 from knearest.voting.sums import ROUNDING, add, sum_by_group
 
 TIE_BREAKS = ("first", "nearest")
@@ -43,7 +43,7 @@ def leads(table: np.ndarray, precedence: np.ndarray, code: int, winner: int) -> 
     return precedence[code] < precedence[winner]
 
 
-@kernel
+@fixed_kernel
 def _tally(
     ballots: Ballots,
     entries: Entries,
@@ -59,14 +59,14 @@ def _tally(
     """Visit only the classes present among a query's voters."""
     starts, codes, masses = entries
     for i in range(len(places)):
-        own_point = ballots.own_points[i] if len(ballots.own_points) else -1
+        own_point = own_point_of(ballots, i)
         n_present, total, error = 0, 0.0, 0.0
         for j in range(ballots.counts[i]):
             point, distance = ballots.points[i, j], ballots.distances[i, j]
             start, stop = (starts[point], starts[point + 1]) if len(starts) else (point, np.int32(point + 1))
             for entry in range(start, stop):
                 code = codes[entry]
-                mass = masses[entry] if len(masses) else 1.0
+                mass = mass_of(masses, entry)
                 if point == own_point and code == row_codes[ballots.queries[i]]:
                     mass -= ballots.own_masses[i]
                 vote = ballots.rates[i, j] * mass * class_weight[code]
@@ -108,10 +108,12 @@ def _tally(
 
 def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys in order, and each key's place among them as int32."""
-    if keys.dtype.kind in "iu" and keys.min() >= 0 and keys.max() <= 4 * len(keys):  # a table beats sorting
-        seen = np.zeros(int(keys.max()) + 1, bool)
+    if (
+        keys.dtype.kind in "iu" and keys.min() >= 0 and (top := int(keys.max())) <= 4 * len(keys)
+    ):  # a table beats sorting
+        seen = np.zeros(top + 1, bool)
         seen[keys] = True
-        return np.flatnonzero(seen).astype(keys.dtype), (np.cumsum(seen, dtype=np.int32) - 1)[keys]
+        return seen.nonzero()[0].astype(keys.dtype), (seen.cumsum(dtype=np.int32) - 1)[keys]
     distinct, places = np.unique(keys, return_inverse=True)
     return distinct, places.astype(np.int32)
 
@@ -133,7 +135,7 @@ class ClassTally:
         class_weight: np.ndarray | None = None,
         precedence: np.ndarray | None = None,
     ) -> None:
-        self.codes = np.require(codes, np.int32, ["C", "W"])
+        self.codes = np.ascontiguousarray(codes, np.int32)
         self.n_classes = n_classes
         self.class_weight = np.ones(n_classes) if class_weight is None else np.array(class_weight, np.float64)
         weights, point_of_row = poll.mass.of_row, poll.index.point_of_row

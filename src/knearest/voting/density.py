@@ -1,15 +1,14 @@
 """Local reachability density and the outlier factor (Breunig, Kriegel, Ng and Sander, 2000), over shared ties."""
 
 from collections.abc import Callable
-from threading import Event
 from typing import Any
 
 import numpy as np
 
-from knearest.compiled.jit import kernel
+from knearest.compiled.jit import fixed_kernel
 from knearest.compiled.threads import run_tasks, thread_count
-from knearest.voting.poll import Ballots, Poll, Rule
-from knearest.voting.sums import add
+from knearest.voting.poll import Ballots, Poll, Rule, mass_of, own_point_of
+from knearest.voting.sums import NO_VOTES, add_vote, mean_of
 
 SMALLEST_REACH = 1e-10  # scikit-learn's; it keeps the density of duplicate rows finite
 
@@ -18,22 +17,18 @@ SMALLEST_REACH = 1e-10  # scikit-learn's; it keeps the density of duplicate rows
 KEPT_PER_PLACE = 4
 
 
-@kernel
+@fixed_kernel
 def _mean_over_voters(
     ballots: Ballots, masses: np.ndarray, values: np.ndarray, at_least_distance: bool, means: np.ndarray
 ) -> None:
     for i in range(len(ballots.queries)):
-        own_point = ballots.own_points[i] if len(ballots.own_points) else -1
-        total, total_error, votes, votes_error = 0.0, 0.0, 0.0, 0.0
+        sums, own_point = NO_VOTES, own_point_of(ballots, i)
         for j in range(ballots.counts[i]):
-            point = ballots.points[i, j]
-            vote = ballots.rates[i, j] * ((masses[point] if len(masses) else 1.0) - (point == own_point))
-            value = values[point]
-            if at_least_distance and ballots.distances[i, j] > value:
-                value = ballots.distances[i, j]
-            total, total_error = add(total, total_error, vote * value)
-            votes, votes_error = add(votes, votes_error, vote)
-        means[ballots.queries[i]] = (total + total_error) / (votes + votes_error)
+            point = np.uint32(ballots.points[i, j])
+            vote = ballots.rates[i, j] * (mass_of(masses, point) - (point == own_point))
+            value = max(values[point], ballots.distances[i, j]) if at_least_distance else values[point]
+            sums = add_vote(sums, vote, vote * value)
+        means[ballots.queries[i]] = mean_of(sums)
 
 
 class Density:
@@ -45,24 +40,22 @@ class Density:
         n_rows = len(poll.index)
         kth_distances, reaches, densities_around = np.empty((3, n_rows))
         kept: list[Ballots] = []
-        too_wide = Event()
+        too_wide, threads = False, thread_count(poll.index.n_jobs)
 
         def measure(ballots: Ballots) -> None:
-            kth_distances[ballots.queries] = ballots.distances[np.arange(len(ballots.counts)), ballots.counts - 1]
+            nonlocal too_wide
             most = ballots.counts.max()
-            if most <= KEPT_PER_PLACE * k and not too_wide.is_set():
-                points, distances, rates = (
-                    part[:, :most].copy() for part in (ballots.points, ballots.distances, ballots.rates)
-                )
-                kept.append(ballots._replace(points=points, distances=distances, rates=rates))
+            kth_distances[ballots.queries] = ballots.distances[:, most - 1]  # a line is padded with its last distance
+            if too_wide or most > KEPT_PER_PLACE * k:
+                too_wide = True
             else:
-                too_wide.set()
+                kept.append(ballots.cut_to(most))
 
         def revisit(tally: Callable[[Ballots], None]) -> None:
-            if too_wide.is_set():
+            if too_wide:
                 poll.run(None, self._rule, tally)
             else:
-                run_tasks(tally, kept, thread_count(poll.index.n_jobs))
+                run_tasks(tally, kept, threads)
 
         poll.run(None, self._rule, measure)
         self._kth_distances = self._by_point(kth_distances)

@@ -1,14 +1,17 @@
 """Fills each gap with the mean of the nearest rows that have its column, which are its donors."""
 
-from functools import partial
+import math
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from knearest.compiled.jit import kernel
 from knearest.search.index import Index
 from knearest.search.neighborhoods import Neighborhoods
-from knearest.voting.means import listed_means
-from knearest.voting.poll import Ballots, Poll, Rule
+from knearest.voting.means import unit_for
+from knearest.voting.poll import Ballots, Poll, Rule, mass_of
+from knearest.voting.sums import NO_VOTES, add_vote, mean_of
 
 # The first search allows for columns that at least this part of the rows have. Lower values widen that search;
 # higher ones leave more gaps to a search of their own.
@@ -16,32 +19,47 @@ RAREST_COLUMN = 0.25
 CHUNK_PLACES = 2**16  # donors listed at a time, over all gaps
 
 
+class Table(NamedTuple):
+    """The values of the points, with NaN for a gap."""
+
+    rows: np.ndarray
+    row_of_point: np.ndarray
+    masses: np.ndarray
+
+
 @kernel
 def _list_donors(
-    near: Neighborhoods,
-    lines: np.ndarray,
-    columns: np.ndarray,
-    table: np.ndarray,
-    row_of_point: np.ndarray,
-    masses: np.ndarray,
-    k: float,
-    donors: Neighborhoods,
-    values: np.ndarray,
-    found: np.ndarray,
+    near: Neighborhoods, table: Table, columns: np.ndarray, k: float, donors: Neighborhoods, settled: np.ndarray
 ) -> None:
-    """For each gap, copy from its line of `near` the points that have its column, up to the k-th and its ties."""
-    for gap in range(len(lines)):
-        i, taken, mass = lines[gap], 0, 0.0
+    """For each gap, copy from its line of `near` the points that have its column, up to the k-th and its ties.
+
+    `donors.queries` holds those lines. A gap is `settled` if no farther point could have a vote.
+    """
+    for gap in range(len(columns)):
+        i, taken, mass, distance = donors.queries[gap], 0, 0.0, 0.0
         for j in range(near.counts[i]):
             point, distance = near.points[i, j], near.distances[i, j]
-            if mass >= k and distance > donors.distances[gap, taken - 1]:
+            if distance == np.inf or (mass >= k and distance > donors.distances[gap, taken - 1]):
                 break
-            value = table[row_of_point[point], columns[gap]]
-            if value == value:
-                donors.points[gap, taken], donors.distances[gap, taken], values[gap, taken] = point, distance, value
-                mass += masses[point] if len(masses) else 1.0
+            if not np.isnan(table.rows[table.row_of_point[point], columns[gap]]):
+                donors.points[gap, taken], donors.distances[gap, taken] = point, distance
+                mass += mass_of(table.masses, point)
                 taken += 1
-        donors.counts[gap], found[gap] = taken, mass
+        donors.counts[gap], settled[gap] = taken, mass >= k or distance == np.inf
+
+
+@kernel
+def _average_donors(ballots: Ballots, table: Table, columns: np.ndarray, means: np.ndarray) -> None:
+    for gap in range(len(columns)):
+        largest = 0.0
+        for j in range(ballots.counts[gap]):
+            largest = max(largest, abs(table.rows[table.row_of_point[ballots.points[gap, j]], columns[gap]]))
+        sums, unit = NO_VOTES, unit_for(largest)
+        for j in range(ballots.counts[gap]):
+            point, rate = ballots.points[gap, j], ballots.rates[gap, j]
+            mass, value = mass_of(table.masses, point), table.rows[table.row_of_point[point], columns[gap]]
+            sums = add_vote(sums, rate * mass, rate * (mass * (value / unit)))
+        means[gap] = mean_of(sums) * unit
 
 
 class Donors:
@@ -52,45 +70,55 @@ class Donors:
         self._row_of_point = np.arange(index.n_points, dtype=np.int32)
         if index.point_of_row is not None:  # identical rows have the same gaps, so any stands for its point
             self._row_of_point[index.point_of_row] = np.arange(len(index))
-        self._present_parts = 1 - np.isnan(index.data).mean(axis=0)
+        self.present_parts = 1 - np.isnan(index.data).sum(axis=0) / len(index)
+
+    @cached_property
+    def _column_means(self) -> np.ndarray:
+        """Summed in order of value, so that the order of the rows changes no bit."""
+        present = (np.sort(column[~np.isnan(column)]).astype(np.float64) for column in self.index.data.T)
+        return np.array([(values / len(values)).sum() for values in present])
 
     def means(self, queries: np.ndarray, gaps: np.ndarray, rule: Rule) -> np.ndarray:
-        """Means (queries, columns) wherever `gaps` is true, and NaN elsewhere and where no row has a vote.
+        """A value for each place where `gaps` (queries, columns) is true: its column's mean if no row has a vote.
 
         Each column has its own donors, but one wider search a query nearly always holds k of them for all its gaps.
         The other gaps are searched for by column, among the donors alone.
         """
         index, k = self.index, int(rule.k)
-        means, unsettled = np.full(gaps.shape, np.nan), gaps.copy()
+        means, settled = np.empty(gaps.shape), ~gaps
 
-        def settle(wide: Ballots) -> None:
-            lines, columns = np.nonzero(gaps[wide.queries])
-            averages, found = self._average(Neighborhoods(*wide[:4]), lines, columns, rule)
-            means[wide.queries[lines], columns], unsettled[wide.queries[lines], columns] = averages, found < k
+        def settle(near: Neighborhoods) -> None:
+            lines, columns = divmod(gaps[near.queries].ravel().nonzero()[0], gaps.shape[1])
+            places = near.queries[lines], columns
+            means[places], settled[places] = self._average(near, lines, columns, rule)
 
         def settle_column(column: int, numbers: np.ndarray, near: Neighborhoods) -> None:
             lines = np.arange(len(near.queries))
             means[numbers[near.queries], column] = self._average(near, lines, np.full_like(lines, column), rule)[0]
 
-        rarest = max(RAREST_COLUMN, self._present_parts[gaps.any(axis=0)].min())
-        self._poll.run(queries, Rule(int(2 * k / rarest) + 4), settle)
-        for column in np.flatnonzero(unsettled.any(axis=0)).tolist():
-            numbers, mass = np.flatnonzero(unsettled[:, column]), index.weigh(~np.isnan(index.data[:, column]))
+        rarest = max(RAREST_COLUMN, self.present_parts[gaps.any(axis=0)].min())
+        index.visit_nearest(queries, math.floor(2 * k / rarest) + 4, settle, self._poll.mass)
+        for column in (~settled.all(axis=0)).nonzero()[0].tolist():
+            numbers, mass = np.flatnonzero(~settled[:, column]), index.weigh(~np.isnan(index.data[:, column]))
             index.visit_nearest(queries[numbers], k, partial(settle_column, column, numbers), mass)
-        return means
+        found = means[gaps]
+        if np.count_nonzero(unvoted := np.isnan(found)):
+            found[unvoted] = self._column_means[gaps.nonzero()[1][unvoted]]
+        return found
 
-    def _average(self, near: Neighborhoods, lines: np.ndarray, columns: np.ndarray, rule: Rule) -> np.ndarray:
-        """For each gap, the mean of the donors in its line of `near`, and their mass: (2, gaps)."""
-        results, width = np.empty((2, len(lines))), max(1, near.counts.max())
-        poll, size = self._poll, 1 + CHUNK_PLACES // width
+    def _average(
+        self, near: Neighborhoods, lines: np.ndarray, columns: np.ndarray, rule: Rule
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each gap, the mean of the donors in its line of `near`, and whether that line held them all."""
+        table = Table(self.index.data, self._row_of_point, self._poll.point_masses)
+        means, settled, width = np.empty(len(lines)), np.empty(len(lines), bool), near.points.shape[1]
+        size = 1 + CHUNK_PLACES // width
         for start in range(0, len(lines), size):
-            some_lines, some_columns = (each[start : start + size].copy() for each in (lines, columns))
-            averages, found = (each[start : start + size] for each in results)
-            shape = len(some_lines), width
-            donors = Neighborhoods(some_lines, np.empty_like(some_lines), np.empty(shape, np.int32), np.empty(shape))
-            values, table, masses = np.zeros(shape), self.index.data, poll.point_masses
-            _list_donors(
-                near, some_lines, some_columns, table, self._row_of_point, masses, float(rule.k), donors, values, found
+            some = slice(start, start + size)
+            shape = len(lines[some]), width
+            donors = Neighborhoods(
+                lines[some], np.empty(shape[0], np.int64), np.empty(shape, np.int32), np.empty(shape)
             )
-            averages[:] = listed_means(poll, poll.cast(donors, rule), values)
-        return results
+            _list_donors(near, table, columns[some], float(rule.k), donors, settled[some])
+            _average_donors(self._poll.cast(donors, rule), table, columns[some], means[some])
+        return means, settled

@@ -1,12 +1,13 @@
 """Tallies ballots into weighted means."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import kernel
-from knearest.voting.poll import ALL_ONES, Ballots, Poll
-from knearest.voting.sums import add, sums_and_errors
+from knearest.compiled.jit import fixed_kernel, step
+from knearest.voting.poll import Ballots, Poll, mass_of, own_point_of
+from knearest.voting.sums import NO_VOTES, add_vote, mean_of, sums_and_errors
 
 _NO_SUMS = np.empty((0, 0))
 
@@ -15,54 +16,47 @@ HUGE = 2.0**800
 UNIT = 2.0**224
 
 
-@kernel
-def _average(
-    ballots: Ballots,
-    values: np.ndarray,
-    point_sums: np.ndarray,
-    point_errors: np.ndarray,
-    masses: np.ndarray,
-    units: np.ndarray,
-    places: np.ndarray,
-    means: np.ndarray,
-) -> None:
-    for i in range(len(places)):
-        own_point = ballots.own_points[i] if len(ballots.own_points) else -1
-        for output in range(values.shape[1]):
-            unit = units[output]
-            total, total_error, votes, votes_error = 0.0, 0.0, 0.0, 0.0
-            for j in range(ballots.counts[i]):
-                point = ballots.points[i, j]
-                mass = masses[point] if len(masses) else 1.0
-                point_sum = point_sums[point, output] if len(point_sums) else mass * (values[point, output] / unit)
-                if point == own_point:
-                    mass -= ballots.own_masses[i]
-                    point_sum -= ballots.own_masses[i] * (values[ballots.queries[i], output] / unit)
-                    point_sum += point_errors[point, output] if len(point_errors) else 0.0
-                total, total_error = add(total, total_error, ballots.rates[i, j] * point_sum)
-                votes, votes_error = add(votes, votes_error, ballots.rates[i, j] * mass)
-            votes += votes_error
-            means[places[i], output] = (total + total_error) / votes * unit if votes != 0 else np.nan
+@step
+def unit_for(largest: float) -> float:
+    return UNIT if largest > HUGE else 1.0
 
 
 def units_for(values: np.ndarray) -> np.ndarray:
+    """`unit_for` each column."""
     return np.where(np.maximum(values.max(axis=0), -values.min(axis=0)) > HUGE, UNIT, 1.0)
 
 
-def listed_means(poll: Poll, ballots: Ballots, values: np.ndarray) -> np.ndarray:
-    """Means (batch,) of finite `values` that are given for each place of each ballot, (batch, width)."""
-    places = np.arange(values.size, dtype=np.int32).reshape(values.shape)
-    masses = poll.point_masses.take(ballots.points.ravel(), mode="clip") if len(poll.point_masses) else ALL_ONES
-    column, means = values.reshape(-1, 1), np.empty((len(values), 1))
-    lines = np.arange(len(values))
-    _average(ballots._replace(points=places), column, _NO_SUMS, _NO_SUMS, masses, units_for(column), lines, means)
-    return means[:, 0]
+class Values(NamedTuple):
+    """What the points bring to a mean. `sums` is empty where each point is one row."""
+
+    of_row: np.ndarray  # (rows, outputs)
+    sums: np.ndarray  # (points, outputs): the weighted values, in `units`
+    masses: np.ndarray
+    units: np.ndarray  # (outputs,)
+
+
+@fixed_kernel
+def _average(ballots: Ballots, values: Values, errors: np.ndarray, places: np.ndarray, means: np.ndarray) -> None:
+    for i in range(len(places)):
+        own_point = own_point_of(ballots, i)
+        for output in range(len(values.units)):
+            sums, unit = NO_VOTES, values.units[output]
+            for j in range(ballots.counts[i]):
+                point, rate = ballots.points[i, j], ballots.rates[i, j]
+                mass = mass_of(values.masses, point)
+                total = values.sums[point, output] if len(values.sums) else mass * (values.of_row[point, output] / unit)
+                if point == own_point:
+                    mass -= ballots.own_masses[i]
+                    total -= ballots.own_masses[i] * (values.of_row[ballots.queries[i], output] / unit)
+                    total += errors[point, output] if len(errors) else 0.0
+                sums = add_vote(sums, rate * mass, rate * total)
+            means[places[i], output] = mean_of(sums) * unit
 
 
 def summed_means(ballots: Ballots, point_sums: np.ndarray, masses: np.ndarray, units: np.ndarray) -> np.ndarray:
     """Means (batch, outputs) of points whose weighted values were summed elsewhere, (points, outputs) in `units`."""
     means = np.empty((len(ballots.queries), len(units)))
-    _average(ballots, point_sums, point_sums, _NO_SUMS, masses, units, np.arange(len(means)), means)
+    _average(ballots, Values(_NO_SUMS, point_sums, masses, units), _NO_SUMS, np.arange(len(means)), means)
     return means
 
 
@@ -76,6 +70,7 @@ class MeanTally:
         self._weights, self._point_of_row = poll.mass.of_row, poll.index.point_of_row
         self._n_points = poll.index.n_points
         self.point_sums = self._sum_by_point(0)
+        self._by_point = Values(self.values, self.point_sums, self.masses, self.units)
 
     @cached_property
     def _point_errors(self) -> np.ndarray:
@@ -96,5 +91,5 @@ class MeanTally:
         places = np.arange(len(ballots.queries)) if out is None else ballots.queries
         means = np.empty((len(places), self.values.shape[1])) if out is None else out
         errors = self._point_errors if len(ballots.own_points) else _NO_SUMS
-        _average(ballots, self.values, self.point_sums, errors, self.masses, self.units, places, means)
+        _average(ballots, self._by_point, errors, places, means)
         return means

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import kernel
+from knearest.compiled.jit import fixed_kernel, step
+from knearest.compiled.memory import pointer
 from knearest.search.index import Index
 from knearest.search.neighborhoods import Mass, Neighborhoods
 from knearest.voting.sums import ROUNDING, add, sum_by_group
@@ -28,9 +29,10 @@ class Rule(NamedTuple):
 
 
 class Ballots(NamedTuple):
-    """The points that vote on a batch of queries, nearest first. Only the first `counts[i]` of line i mean anything.
+    """The points that vote on a batch of queries, nearest first. Line i has `counts[i]` voters, or none.
 
-    A row's vote is its point's rate times its own sample weight. A query may have no voter.
+    Up to the longest, lines are padded with their last distance at a rate of 0; what follows means nothing.
+    A row's vote is its point's rate times its own sample weight.
     """
 
     queries: np.ndarray  # int64 (b,)
@@ -41,6 +43,12 @@ class Ballots(NamedTuple):
     own_points: np.ndarray  # int32 (b,): where query i is a training row that must not vote, its point; else empty
     own_masses: np.ndarray  # float64 (b,): that row's sample weight; else empty
 
+    def cut_to(self, width: int) -> "Ballots":
+        """With copies of the first `width` places of each line, which free the rest."""
+        queries, counts, *lines, own_points, own_masses = self
+        points, distances, rates = (part[:, :width].copy() for part in lines)
+        return Ballots(queries, counts, points, distances, rates, own_points, own_masses)
+
 
 class Voters(NamedTuple):
     """The training rows behind one prediction, by (distance, row). The shares add up to 1."""
@@ -50,44 +58,49 @@ class Voters(NamedTuple):
     shares: np.ndarray
 
 
-@kernel
-def _fill(
-    counts: np.ndarray, points: np.ndarray, distances: np.ndarray, masses: np.ndarray, k: float, ballots: Ballots
-) -> int:
+@step
+def mass_of(masses: np.ndarray, point: int) -> float:
+    return masses[point] if len(masses) else 1.0
+
+
+@step
+def own_point_of(ballots: Ballots, i: int) -> int:
+    """The point that holds query i's own row, or -1."""
+    return ballots.own_points[i] if len(ballots.own_points) else -1
+
+
+@fixed_kernel
+def _fill(batch: Neighborhoods, masses: np.ndarray, k: float, ballots: Ballots) -> int:
     """Take whole groups of equally distant points while they fit in k, then the same part of each in the next group.
 
     Returns the most voters that any query has.
     """
-    most = 0
-    for i in range(len(counts)):
-        own_point = ballots.own_points[i] if len(ballots.own_points) else -1
-        remaining, j, taken = k, 0, 0
-        while j < counts[i] and distances[i, j] < np.inf:
-            distance, first = distances[i, j], taken
-            tied, error = 0.0, 0.0
-            while j < counts[i] and distances[i, j] == distance:
-                point = points[i, j]
-                mass = masses[point] if len(masses) else 1.0
-                if point == own_point:
-                    mass -= ballots.own_masses[i]
-                if mass > 0:
-                    tied, error = add(tied, error, mass)
-                    ballots.points[i, taken] = point
-                    ballots.distances[i, taken] = distance
-                    ballots.rates[i, taken] = 1.0
-                    taken += 1
-                j += 1
+    most, width = 0, batch.points.shape[1]
+    for i in range(len(batch.counts)):
+        points, distances = pointer(batch.points, i * width), pointer(batch.distances, i * width)
+        voters, rates = pointer(ballots.points, i * width), pointer(ballots.rates, i * width)
+        voter_distances, own_point = pointer(ballots.distances, i * width), own_point_of(ballots, i)
+        remaining, count, first, taken, tied, error = k, batch.counts[i], 0, 0, 0.0, 0.0
+        for j in range(count):
+            point, distance = points[j], distances[j]
+            if distance == np.inf:
+                break
+            mass = mass_of(masses, point) - (ballots.own_masses[i] if point == own_point else 0.0)
+            if mass > 0:
+                tied, error = add(tied, error, mass) if tied else (mass, 0.0)
+                voters[taken], voter_distances[taken], rates[taken] = point, distance, 1.0
+                taken += 1
+            if j + 1 < count and distances[j + 1] == distance:
+                continue
             tied += error
             if tied > remaining:
                 for place in range(first, taken):
-                    ballots.rates[i, place] = remaining / tied
-            remaining -= tied
+                    rates[place] = remaining / tied
+            remaining, first, tied, error = remaining - tied, taken, 0.0, 0.0
             if remaining < k * ROUNDING:
                 break
-        ballots.counts[i] = taken
-        if taken > most:
-            most = taken
-    for i in range(len(counts)):
+        ballots.counts[i], most = taken, max(most, taken)
+    for i in range(len(batch.counts)):
         taken = ballots.counts[i]
         for place in range(taken, most):
             ballots.points[i, place] = 0
@@ -122,7 +135,7 @@ class Poll:
         """
 
         def consume(batch: Neighborhoods) -> None:
-            tally(self.cast(batch, rule, leave_out=queries is None))
+            tally(self.cast(batch, rule, queries is None))
 
         if rule.radius is None:
             self.index.visit_nearest(queries, math.ceil(rule.k), consume, self.mass)
@@ -139,7 +152,7 @@ class Poll:
         shape = batch.points.shape
         counts, points = np.empty(shape[0], np.int64), np.empty(shape, np.int32)
         ballots = Ballots(batch.queries, counts, points, np.empty(shape), np.empty(shape), own_points, own_masses)
-        most = _fill(batch.counts, batch.points, batch.distances, self.point_masses, float(rule.k), ballots)
+        most = _fill(batch, self.point_masses, float(rule.k), ballots)
         if callable(rule.weights):
             size = 1 + CHUNK_RANKS // max(1, most if rule.k == np.inf else math.ceil(rule.k))
             for start in range(0, shape[0] if most else 0, size):

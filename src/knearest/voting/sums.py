@@ -11,6 +11,9 @@ from knearest.compiled.jit import kernel, step
 # Masses and votes that differ by less than this part are equal: 0.1 + 0.2 ties with 0.3, and three thirds with one.
 ROUNDING = 1e-13
 
+Sums = tuple[float, float, float, float]  # toward a mean: the weighted values and the votes, each with its error
+NO_VOTES: Sums = (0.0, 0.0, 0.0, 0.0)
+
 
 @step
 def add(total: float, error: float, term: float) -> tuple[float, float]:
@@ -18,6 +21,18 @@ def add(total: float, error: float, term: float) -> tuple[float, float]:
     rounded = total + term
     taken = rounded - total
     return rounded, error + ((total - (rounded - taken)) + (term - taken))
+
+
+@step
+def add_vote(sums: Sums, vote: float, weighted_value: float) -> Sums:
+    return add(sums[0], sums[1], weighted_value) + add(sums[2], sums[3], vote)
+
+
+@step
+def mean_of(sums: Sums) -> float:
+    """NaN if there are no votes."""
+    votes = sums[2] + sums[3]
+    return (sums[0] + sums[1]) / votes if votes != 0 else np.nan
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 from knearest.compiled.jit import kernel, step
 from knearest.voting.classes import LAST_QUERY, MOMENT, NEAREST, NOBODY, VOTE, ClassTally, Entries, leads
 from knearest.voting.means import MeanTally
-from knearest.voting.poll import Ballots
+from knearest.voting.poll import Ballots, mass_of, own_point_of
 from knearest.voting.sums import ROUNDING
 
 # Two more columns of the class table: the votes and moments of the points that are nearer than the present group.
@@ -48,7 +48,7 @@ def _sweep_classes(
 ) -> None:
     starts, codes, masses = entries
     for i in range(len(truths)):
-        own_point = ballots.own_points[i] if len(ballots.own_points) else -1
+        own_point = own_point_of(ballots, i)
         n_present, filled, start, m = 0, 0.0, 0, 0
         while m < len(ks) and start < ballots.counts[i]:
             stop, distance, tied = _group_end(ballots, i, start), ballots.distances[i, start], 0.0
@@ -57,7 +57,7 @@ def _sweep_classes(
                 first, last = (starts[point], starts[point + 1]) if len(starts) else (point, np.int32(point + 1))
                 for entry in range(first, last):
                     code = codes[entry]
-                    mass = masses[entry] if len(masses) else 1.0
+                    mass = mass_of(masses, entry)
                     if point == own_point and code == truths[i]:
                         mass -= ballots.own_masses[i]
                     tied += mass
@@ -103,13 +103,13 @@ def _sweep_means(
     ballots: Ballots, masses: np.ndarray, sums: np.ndarray, own_values: np.ndarray, ks: np.ndarray, means: np.ndarray
 ) -> None:
     for i in range(len(means)):
-        own_point = ballots.own_points[i] if len(ballots.own_points) else -1
+        own_point = own_point_of(ballots, i)
         filled, total, votes, start, m = 0.0, 0.0, 0.0, 0, 0
         while m < len(ks) and start < ballots.counts[i]:
             stop, tied, tied_total, tied_votes = _group_end(ballots, i, start), 0.0, 0.0, 0.0
             for j in range(start, stop):
                 point = ballots.points[i, j]
-                mass, point_sum = masses[point] if len(masses) else 1.0, sums[point]
+                mass, point_sum = mass_of(masses, point), sums[point]
                 if point == own_point:
                     mass -= ballots.own_masses[i]
                     point_sum -= ballots.own_masses[i] * own_values[i]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import Compiled, kernel, specialized, step, unrolled
+from knearest.compiled.jit import Compiled, fixed_kernel, specialized, step, unrolled
 from knearest.compiled.memory import load, pointer, store
 from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS, interleave, tile_operation
 from knearest.compiled.vector import any_within, bits, bits_within, first_bits, lowest_bit, splat
@@ -173,4 +173,4 @@ def searcher(screen: Screen) -> Compiled:
         for query in range(len(homes)):
             finish(collector, query, query)
 
-    return kernel(specialized(search, screen.name))
+    return fixed_kernel(specialized(search, screen.name))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from knearest.compiled.jit import kernel, step
+from knearest.compiled.jit import fixed_kernel, step
 from knearest.compiled.memory import load, pointer, scratch, store
 from knearest.compiled.vector import (
     any_within,
@@ -178,7 +178,7 @@ def _climb(
             size += floors[size] <= state.bound
 
 
-@kernel
+@fixed_kernel
 def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
     """Queries come sorted, so each starts from a guess at its bound, taken from those before it.
 
