@@ -39,6 +39,7 @@ def fixed_kernel(function: Compiled) -> Compiled:
     layout would read the wrong memory, so the tests look at every call (tests/conftest.py).
     """
     dispatcher: Any = kernel(function)
+    run: Compiled
 
     def compile_and_run(*arguments: Any) -> Any:
         nonlocal run

@@ -23,7 +23,7 @@ def _converted(values: Any, name: str) -> Any:
     try:
         if is_sparse(values):
             return values.tocsr()
-        array = values.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(values) else np.asarray(values)
+        array = np.asarray(np.ma.filled(values.astype(np.float64), np.nan) if np.ma.isMaskedArray(values) else values)
         return array.astype(np.float64) if array.dtype == object else array
     except (TypeError, ValueError) as error:
         raise ValueError(

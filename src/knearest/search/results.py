@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import fixed_kernel, kernel
+from knearest.compiled.jit import kernel
 from knearest.compiled.memory import frozen, pointer, prefetch
 from knearest.compiled.threads import run_tasks
 from knearest.search.collector import EVERY_ROW
@@ -61,7 +61,7 @@ class Runs(NamedTuple):
     rows: np.ndarray
 
 
-@fixed_kernel
+@kernel
 def _copy_runs(source: Runs, counts: np.ndarray, own_rows: np.ndarray, most: int, target: Runs) -> int:
     """Copy up to `most` pairs of each run, but not its own row, and update `counts`. Returns the least of those."""
     fewest = most

@@ -98,7 +98,7 @@ class Donors:
 
         rarest = max(RAREST_COLUMN, self.present_parts[gaps.any(axis=0)].min())
         index.visit_nearest(queries, math.floor(2 * k / rarest) + 4, settle, self._poll.mass)
-        for column in (~settled.all(axis=0)).nonzero()[0].tolist():
+        for column in np.flatnonzero(~settled.all(axis=0)).tolist():
             numbers, mass = np.flatnonzero(~settled[:, column]), index.weigh(~np.isnan(index.data[:, column]))
             index.visit_nearest(queries[numbers], k, partial(settle_column, column, numbers), mass)
         found = means[gaps]
