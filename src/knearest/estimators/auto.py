@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from knearest.model.results import Decision, Explanation, HeldOut, Predictions
 from knearest.model.table_model import TableModel
+from knearest.model.uncertainty import check_coverage
 from knearest.storage.container import FilePath
 from knearest.tables.fields import TableWarning
 from knearest.tuning.scores import KScores
@@ -167,7 +168,7 @@ class AutoKNNClassifier(ClassifierMixin, _AutoKNN):
 
         The first call calibrates, which takes up to ten more fits.
         """
-        return np.asarray(self._predict(X, coverage=coverage).sets)
+        return np.asarray(self._predict(X, coverage=check_coverage(coverage)).sets)
 
 
 class AutoKNNRegressor(RegressorMixin, _AutoKNN):
@@ -201,4 +202,4 @@ class AutoKNNRegressor(RegressorMixin, _AutoKNN):
 
         The first call calibrates, which takes up to ten more fits.
         """
-        return np.asarray(self._predict(X, coverage=coverage).intervals)
+        return np.asarray(self._predict(X, coverage=check_coverage(coverage)).intervals)

@@ -1,22 +1,25 @@
-"""Who voted, how far away they are and why, and which cells make a query unlike the training rows."""
+"""Who voted, how far away they are, and each column's part in that."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knearest.model.ensemble import Ensemble
-from knearest.tables.columns import Table
-from knearest.tables.fields import CellWarning, Schema
+from knearest.model.results import Explanation, Predictions
+from knearest.model.training import Training
+from knearest.tables.schema import Schema
 from knearest.tables.space import Space
 from knearest.tuning.examples import shuffled
+from knearest.voting.poll import Voters
 
 PAIRS = 1000  # of random rows, over which a column's weight is measured
-FAR_SPANS = 1.0  # a value is far when it lies this many times the training range beyond that range
+CHUNK_VALUES = 2**18  # pairs times terms, whose parts are worked out at a time
 
 
 class Account(NamedTuple):
-    """One query's voters, as positions among the examples."""
+    """One query's voters, as rows of the user's table, the largest share first."""
 
     rows: np.ndarray
     shares: np.ndarray
@@ -25,24 +28,42 @@ class Account(NamedTuple):
     adjustment: float
 
 
-def accounts(ensemble: Ensemble, schema: Schema, matrix: np.ndarray) -> Iterator[Account]:
-    """A row's share, distance and parts are the means of those in each view, by the views' shares."""
-    examples, members = ensemble.examples, ensemble.members
+def explain(
+    ensemble: Ensemble, training: Training, matrix: np.ndarray, predictions: Predictions, votes: np.ndarray | None
+) -> list[Explanation]:
+    """For each row of `matrix`, the training rows behind its line of `predictions` and `votes`."""
+    if not len(matrix):
+        return []
+    examples, schema, target = ensemble.examples, training.schema, training.target
     class_weights = None if examples.class_weight is None else examples.class_weight[examples.targets]
-    for query, *by_view in zip(matrix, *(member.voters(matrix, class_weights) for member in members), strict=True):
-        rows = np.unique(np.concatenate([voters.rows for voters in by_view]))
-        shares, adjustment = np.zeros(len(rows)), 0.0
-        for member, voters in zip(members, by_view, strict=True):
-            shares[np.searchsorted(rows, voters.rows)] += member.view.share * voters.shares
-            if member.view.trend is not None:
-                moves = member.trend(query[None]) - member.trend(examples.matrix[voters.rows])
-                adjustment += member.view.share * float(voters.shares @ moves)
-        if adjustment:
-            mean = shares @ examples.targets[rows]
-            adjustment = float(np.clip(adjustment, ensemble.bounds[0] - mean, ensemble.bounds[1] - mean))
-        parts = _blended_parts(ensemble, schema, query[None], examples.matrix[rows])
-        distances = by_view[0].distances[np.argsort(by_view[0].rows)] if len(members) == 1 else parts.sum(axis=1)
-        yield Account(rows, shares, distances, parts, adjustment)
+    voters = (member.voters(matrix, class_weights) for member in ensemble.members)
+    accounts = [_account(ensemble, training, query, by_view) for query, *by_view in zip(matrix, *voters, strict=True)]
+    neighbors = schema.table.take(np.concatenate([account.rows for account in accounts])).to_polars()
+    warnings = defaultdict(list)
+    for warning in predictions.warnings:
+        warnings[warning.row].append(warning)
+
+    def by_class(table: np.ndarray | None, query: int) -> dict[Any, float] | None:
+        if table is None or target.classes is None:
+            return None
+        return dict(zip(target.classes.tolist(), table[query].tolist(), strict=True))
+
+    found, first = [], 0
+    for query, (account, prediction) in enumerate(zip(accounts, predictions.values.tolist(), strict=True)):
+        explanation = Explanation(
+            prediction=prediction,
+            votes=by_class(votes, query),
+            probabilities=by_class(predictions.probabilities, query),
+            neighbors=neighbors.slice(first, len(account.rows)),
+            targets=target.spell(target.values[account.rows]),
+            columns=schema.used_names,
+            far=bool(predictions.far[query]),
+            warnings=warnings[query],
+            **account._asdict(),
+        )
+        found.append(explanation)
+        first += len(account.rows)
+    return found
 
 
 def column_weights(ensemble: Ensemble, schema: Schema) -> np.ndarray:
@@ -56,50 +77,37 @@ def column_weights(ensemble: Ensemble, schema: Schema) -> np.ndarray:
 
 
 def column_parts(space: Space, schema: Schema, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`Space.parts`, added up by used column: (pairs, columns)."""
-    if not len(rows):
-        return np.empty((0, len(schema.used)))
-    firsts = np.unique([field.column for field in schema.fields], return_index=True)[1]
-    return np.add.reduceat(space.parts(queries, rows), firsts, axis=1)
+    """`Space.parts`, added up by used column: (pairs, columns). A single query is paired with every row."""
+    firsts = np.searchsorted([field.column for field in schema.fields], schema.used)
+    parts, queries = np.empty((len(rows), len(firsts))), np.atleast_2d(queries)
+    size = max(1, CHUNK_VALUES // space.embedding.n_terms)
+    for start in range(0, len(rows), size):
+        some = slice(start, start + size)
+        by_field = space.parts(queries if len(queries) == 1 else queries[some], rows[some])
+        parts[some] = np.add.reduceat(by_field, firsts, axis=1)
+    return parts
+
+
+def _account(ensemble: Ensemble, training: Training, query: np.ndarray, by_view: Sequence[Voters]) -> Account:
+    """A row's share, distance and parts are the means of those in each view, by the views' shares."""
+    examples = ensemble.examples
+    voted = np.unique(np.concatenate([voters.rows for voters in by_view]))
+    shares, adjustment = np.zeros(len(voted)), 0.0
+    for member, voters in zip(ensemble.members, by_view, strict=True):
+        shares[np.searchsorted(voted, voters.rows)] += member.view.share * voters.shares
+        if member.view.trend is not None:
+            moves = member.trend(query[None]) - member.trend(examples.matrix[voters.rows])
+            adjustment += member.view.share * float(voters.shares @ moves)
+    if adjustment:
+        mean = shares @ examples.targets[voted]
+        adjustment = float(np.clip(adjustment, ensemble.bounds[0] - mean, ensemble.bounds[1] - mean))
+    parts = _blended_parts(ensemble, training.schema, query, examples.matrix[voted])
+    distances = by_view[0].distances[np.argsort(by_view[0].rows)] if len(by_view) == 1 else parts.sum(axis=1)
+    rows = training.rows[voted]
+    order = np.lexsort((rows, distances, -shares))
+    return Account(rows[order], shares[order], distances[order], parts[order], adjustment)
 
 
 def _blended_parts(ensemble: Ensemble, schema: Schema, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
     views = ensemble.recipe.views
     return np.sum([view.share * column_parts(view.space, schema, queries, rows) for view in views], axis=0)
-
-
-def usual_limits(schema: Schema, matrix: np.ndarray) -> np.ndarray:
-    """For each field, the least and greatest value that is not far from those in `matrix`: (2, fields)."""
-    low, high = np.fmin.reduce(matrix), np.fmax.reduce(matrix)
-    limits = np.array([low - FAR_SPANS * (high - low), high + FAR_SPANS * (high - low)])
-    measured = [f.part == "number" and schema.infos[f.column].kind in ("number", "date") for f in schema.fields]
-    return np.where(np.array(measured) & (high > low), limits, [[-np.inf], [np.inf]])
-
-
-def far_cells(schema: Schema, limits: np.ndarray, table: Table, matrix: np.ndarray) -> list[CellWarning]:
-    """Values far outside the training range. A learned metric may ignore their column, but the user should not."""
-    rows, fields = np.nonzero((matrix < limits[0]) | (matrix > limits[1]))
-    given = schema.match(table) if len(rows) else {}
-    found = []
-    for row, field in zip(rows.tolist(), fields.tolist(), strict=True):
-        column = given[schema.fields[field].column]
-        message = f"{column.cell(row)} in column {column.name!r} is far outside the range of the training rows"
-        found.append(CellWarning(row, column.name, "far", column.cell(row), message))
-    return found
-
-
-def far_rows(
-    ensemble: Ensemble, schema: Schema, table: Table, matrix: np.ndarray, rows: np.ndarray
-) -> list[CellWarning]:
-    """For `rows` that have no near training row, the cell that adds most to the distance from the nearest."""
-    if not len(rows):
-        return []
-    member, given, found = ensemble.members[0], schema.match(table), []
-    nearest = member.poll.index.search(member.view.space.coordinates(matrix[rows]), 1)[1][:, 0]
-    parts = column_parts(member.view.space, schema, matrix[rows], ensemble.examples.matrix[nearest])
-    for row, place in zip(rows.tolist(), np.take(schema.used, parts.argmax(axis=1)).tolist(), strict=True):
-        column = given[place]
-        value = "" if column.missing[row] else column.cell(row)
-        message = f"the row is far from every training row, most of all by {value or 'a gap'} in column {column.name!r}"
-        found.append(CellWarning(row, column.name, "far", value, message))
-    return found

@@ -11,8 +11,9 @@ from knearest.model.uncertainty import Calibration
 from knearest.storage.container import Contents, FilePath, ModelFileError, checking, read
 from knearest.tables.columns import DTYPES, WORDS, Column, Table
 from knearest.tables.embedding import Embedding, Terms
-from knearest.tables.fields import DATE_PARTS, Field, Schema
+from knearest.tables.fields import DATE_PARTS, Field
 from knearest.tables.kinds import LEFT_OUT_KINDS, USED_KINDS, ColumnInfo
+from knearest.tables.schema import Schema
 from knearest.tables.space import METRICS, Space
 from knearest.tables.targets import Target
 from knearest.tuning.recipe import Recipe, View
@@ -114,7 +115,8 @@ def _training(contents: Contents) -> Training:
     weights = checked_sample_weight(contents.arrays.get("sample_weight"), n_rows)
     rows = _within(contents.array("order.rows", np.int64, None), n_rows, "order of rows")
     _require(len(rows) and (weights is None or weights[rows].all()), "order of rows")
-    return Training.in_order(schema, target, weights, settings, rows, classes, schema.encode(schema.table.take(rows)))
+    matrix = schema.encode(schema.table.take(rows)).matrix
+    return Training.in_order(schema, target, weights, settings, rows, classes, matrix)
 
 
 def _embedding(contents: Contents, name: str, n_levels: list[int]) -> Embedding:

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.threads import thread_count
-from knearest.model.explanations import column_parts, far_cells, usual_limits
-from knearest.tables.columns import read_table
-from knearest.tables.fields import CellWarning, Schema
+from knearest.model.explanations import column_parts
+from knearest.model.novelty import Usual, by_row
+from knearest.tables.fields import CellWarning
+from knearest.tables.reading import read_table
+from knearest.tables.schema import Schema
 from knearest.tables.space import Space
 from knearest.tables.textbook import textbook_embedding
 from knearest.tuning.settings import Settings
@@ -30,25 +32,24 @@ class SimilarRows:
         self.scale = {"auto": "minmax" if self.metric == "gower" else "standard"}.get(settings.scale, settings.scale)
         self._schema = Schema.learn(rows, textbook=True)
         self.columns = self._schema.infos
-        matrix = self._schema.encode(rows)
+        matrix = self._schema.encode(rows).matrix
         embedding = textbook_embedding(matrix, np.ones(len(matrix)), self._schema.n_levels, self.metric, self.scale)
-        self._space, self._limits = Space(embedding, self.metric), usual_limits(self._schema, matrix)
+        self._space, self._usual = Space(embedding, self.metric), Usual(self._schema, matrix)
         self._index = self._space.build_index(matrix, thread_count(n_jobs))
 
     def search(self, queries: Any = None, k: int = 10) -> tuple[np.ndarray, np.ndarray]:
         """`(distances, rows)`, each (queries, k). With no queries, every row's neighbours, itself left out."""
         if queries is None:
             return self._index.search(None, k)
-        return self._index.search(self._space.coordinates(self._schema.encode(read_table(queries))), k)
+        return self._index.search(self._space.coordinates(self._schema.encode(queries).matrix), k)
 
     def parts(self, queries: Any, rows: Any) -> np.ndarray:
         """Each used column's part in the distance of each query from the row beside it: (queries, columns)."""
         schema = self._schema
-        theirs = schema.encode(schema.table.take(np.asarray(rows, np.intp)))
-        return column_parts(self._space, schema, schema.encode(read_table(queries)), theirs)
+        theirs = schema.encode(schema.table.take(np.asarray(rows, np.intp))).matrix
+        return column_parts(self._space, schema, schema.encode(queries).matrix, theirs)
 
     def warnings(self, queries: Any) -> list[CellWarning]:
         """The cells of `queries` with an unseen category, or a value far outside the table's range."""
-        table = read_table(queries)
-        far = far_cells(self._schema, self._limits, table, self._schema.encode(table))
-        return sorted(self._schema.unseen(table) + far, key=lambda warning: warning.row)
+        encoded = self._schema.encode(queries)
+        return by_row(self._usual.unseen_cells(encoded) + self._usual.far_cells(encoded))

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.tables.columns import read_table
-from knearest.tables.fields import Schema
+from knearest.tables.reading import read_table
+from knearest.tables.schema import Schema
 from knearest.tables.targets import Target, read_target
 from knearest.tuning.examples import Examples, class_order, fingerprints
 from knearest.tuning.settings import Settings
@@ -37,7 +37,7 @@ class Training(NamedTuple):
 
         some = len(rows) < table.n_rows
         schema = Schema.learn(table, rows if some else None, textbook=settings.metric != "auto")
-        matrix = schema.encode(table)
+        matrix = schema.encode(table).matrix
         hashes, targets, classes = fingerprints(matrix)[rows], target.values[rows], np.empty(0, np.int64)
         if target.classes is not None:
             classes = class_order(targets, len(target.classes), hashes, masses)

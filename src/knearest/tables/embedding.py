@@ -117,18 +117,21 @@ class Embedding(NamedTuple):
 
     @classmethod
     def of(cls, terms: Sequence[Term], mixing: np.ndarray = NO_MIXING) -> "Embedding":
-        first_axes = np.cumsum([0] + [term.n_axes for term in terms])
+        first_axes = np.cumsum([0] + [term.n_axes for term in terms[:-1]])
+        axes = [term.axes + first for term, first in zip(terms, first_axes, strict=True)]
         packed = Terms(
             np.array([term.field for term in terms], np.int64),
             np.array([term.is_lookup for term in terms], bool),
             np.cumsum([0] + [len(term.heights) for term in terms], dtype=np.int64),
             np.concatenate([term.knots for term in terms], dtype=np.float64),
             np.concatenate([term.heights for term in terms], dtype=np.float64),
-            np.concatenate([term.axes + first for term, first in zip(terms, first_axes, strict=False)]).astype(
-                np.int32
-            ),
+            np.concatenate(axes).astype(np.int32),
         )
         return cls(packed, np.array(mixing, np.float64, order="C"))
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.terms.fields)
 
     @property
     def n_axes(self) -> int:
@@ -145,10 +148,8 @@ class Embedding(NamedTuple):
 
     def keeping(self, kept: np.ndarray) -> "Embedding":
         """Only the unmixed axes that `kept` (n_unmixed,) marks, and the mixed ones."""
-        kept, (fields, is_lookup, starts, knots, heights, axes) = (
-            np.r_[kept, np.ones(len(self.mixing), bool)],
-            self.terms,
-        )
+        fields, is_lookup, starts, knots, heights, axes = self.terms
+        kept = np.r_[kept, np.ones(len(self.mixing), bool)]
         terms = []
         for t, entries in enumerate(map(slice, starts[:-1], starts[1:])):
             if (stays := kept[axes[entries]]).any():
@@ -157,7 +158,7 @@ class Embedding(NamedTuple):
         return Embedding.of(terms, self.mixing)
 
     def locate(self, matrix: np.ndarray) -> Places:
-        shape = len(matrix), len(self.terms.fields)
+        shape = len(matrix), self.n_terms
         places = Places(np.empty(shape, np.int32), np.empty(shape))
         _locate(np.require(matrix, np.float64, ["C", "W"]), self.terms, places)
         return places

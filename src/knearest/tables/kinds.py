@@ -1,18 +1,21 @@
 """Decides what each column is, and which ones say nothing about how alike two rows are."""
 
+import datetime
 import re
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.tables.columns import MOMENTS, WORDS, Column, Table, from_array, read_table
+from knearest.tables.columns import MOMENTS, WORDS, Column, Table
+from knearest.tables.reading import from_array, read_table
 
 USED_KINDS = ("number", "boolean", "category", "ordered", "date")
 LEFT_OUT_KINDS = ("constant", "empty", "id", "text")
 
 # A number with a leading zero, such as 007, is a code.
 NUMBER = re.compile(r"\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?", re.ASCII)
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII)
+EPOCH, MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
 ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|key)|id[\W_].*|(row|record|serial)[\W_]?(no|number|names?)?|idx|unnamed: \d+|index|)"
     r"|.*[a-z]I[dD]"
@@ -61,12 +64,18 @@ def parse_strings(column: Column) -> Column:
         parsed = np.array(column.levels, np.float64)
     elif all(map(ISO_DATE.fullmatch, column.levels)):
         try:
-            parsed = np.array(column.levels, "datetime64[us]")
+            parsed = np.array(list(map(parse_moment, column.levels)), "datetime64[us]")
         except ValueError:  # shaped like dates, but with a month of 13
             return column
     else:
         return column
     return from_array(column.name, parsed[column.values], column.missing)
+
+
+def parse_moment(text: str) -> int:
+    """ISO 8601 text as microseconds since 1970. Without a time zone it is taken to be in UTC."""
+    moment = datetime.datetime.fromisoformat(text)
+    return (moment - (EPOCH.replace(tzinfo=datetime.UTC) if moment.tzinfo else EPOCH)) // MICROSECOND
 
 
 def _kind(column: Column, may_count_rows: bool) -> tuple[str, str]:

@@ -20,7 +20,7 @@ class Space(NamedTuple):
 
     def coordinates(self, matrix: np.ndarray, threads: int = 1) -> Any:
         embedding = self.embedding
-        if not self.learned and embedding.n_axes > len(embedding.terms.fields) + WIDEST_DENSE:
+        if not self.learned and embedding.n_axes > embedding.n_terms + WIDEST_DENSE:
             return embedding.sparse(matrix)
         return embedding.dense(matrix, np.float32 if self.learned else np.float64, threads)
 

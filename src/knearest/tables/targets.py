@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.tables.columns import WORDS, Column, from_array
+from knearest.tables.columns import WORDS, Column
 from knearest.tables.fields import LARGEST
+from knearest.tables.reading import as_array, from_array
 
 MOST_CLASSES = 20  # integers with more values than this are taken for classes only if each has many rows
 
@@ -22,7 +23,7 @@ class Target(NamedTuple):
 
 
 def infer_task(target: Any) -> str:
-    """ "regression" for numbers with fractions or with many distinct values, else "classification"."""
+    """Numbers with fractions or with many distinct values make a "regression", and all else a "classification"."""
     cells = np.asarray(target)
     if cells.dtype.kind not in "iuf":
         return "classification"
@@ -36,7 +37,7 @@ def read_target(target: Any, task: str, n_rows: int) -> Target:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     name = getattr(target, "name", None)
     name = name if isinstance(name, str) and name else "target"
-    cells = np.asarray(target)
+    cells = as_array(target)
     if cells.ndim == 2 and cells.shape[1] == 1:
         cells = cells[:, 0]
     if cells.shape != (n_rows,):
@@ -57,7 +58,7 @@ def read_target(target: Any, task: str, n_rows: int) -> Target:
             f"The target {name!r} holds infinity or a value beyond {LARGEST} in row {np.argmax(huge)}; "
             "correct it, or drop the row."
         )
-    return _labels(column, cells.dtype) if task == "classification" else Target(name, _numbers(column), None)
+    return _labels(column, cells) if task == "classification" else Target(name, _numbers(column), None)
 
 
 def _numbers(column: Column) -> np.ndarray:
@@ -72,13 +73,23 @@ def _numbers(column: Column) -> np.ndarray:
     return read_target(numbers[column.values], "regression", len(column.values)).values
 
 
-def _labels(column: Column, dtype: np.dtype) -> Target:
+def _labels(column: Column, cells: np.ndarray) -> Target:
+    kind = cells.dtype.kind
     if column.dtype in WORDS:
-        return Target(column.name, column.values, np.array(column.levels, dtype if dtype.kind == "U" else object))
-    if (fractional := column.values != np.floor(column.values) if column.dtype == "float" else np.False_).any():
+        return Target(column.name, column.values, np.array(column.levels, cells.dtype if kind == "U" else object))
+    if column.dtype == "float" and kind != "u":
+        _require_whole(column)
+    classes, codes = np.unique(column.values if kind == "O" else cells, return_inverse=True)
+    return Target(column.name, codes.astype(np.int32), classes)
+
+
+def _require_whole(column: Column) -> None:
+    if (fractional := column.values != np.floor(column.values)).any():
         raise ValueError(
             f"Unknown label type: the target {column.name!r} is continuous ({column.cell(int(np.argmax(fractional)))}, "
             "for one). Use regression, or give the labels as text."
         )
-    classes, codes = np.unique(column.values, return_inverse=True)
-    return Target(column.name, codes.astype(np.int32), classes if dtype.kind == "O" else classes.astype(dtype))
+    if np.abs(column.values).max() >= 2**53:
+        raise ValueError(
+            f"The target {column.name!r} holds labels with more digits than a float keeps; give them as text."
+        )

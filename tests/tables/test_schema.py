@@ -4,15 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 
-from knearest.tables.columns import read_table
-from knearest.tables.fields import UNSEEN, Schema
+from knearest.tables.fields import UNSEEN
+from knearest.tables.reading import read_table
+from knearest.tables.schema import Schema
 
 TRAINING = pl.DataFrame({"Size": [1.0, 2.0, 4.0], "code": ["007", "Red", "007"], "same": [1, 1, 1]})
 SCHEMA = Schema.learn(read_table(TRAINING))
 
 
 def encode(cells, schema=SCHEMA):
-    return schema.encode(read_table(pl.DataFrame(cells))).tolist()
+    return schema.encode(pl.DataFrame(cells)).matrix.tolist()
 
 
 def test_columns_are_matched_by_name_and_only_the_used_are_needed():
@@ -20,9 +21,9 @@ def test_columns_are_matched_by_name_and_only_the_used_are_needed():
 
 
 def test_an_array_is_matched_by_position():
-    assert SCHEMA.encode(read_table([[3, "Red", 1]])).tolist() == [[3, 1]]
+    assert SCHEMA.encode([[3, "Red", 1]]).matrix.tolist() == [[3, 1]]
     with pytest.raises(ValueError, match="X has 2 features"):
-        SCHEMA.encode(read_table([[3, "Red"]]))
+        SCHEMA.encode([[3, "Red"]])
 
 
 def test_a_missing_column_is_named_with_a_suggestion():
@@ -49,17 +50,6 @@ def test_a_blank_column_of_any_dtype_is_gaps(dtype):
 def test_a_cell_that_is_no_number_is_named(cells):
     with pytest.raises(ValueError, match=r"Column 'Size' has '(big|inf|2020-01-01)' in row 1"):
         encode({"Size": cells, "code": ["Red", "Red"]})
-
-
-def test_unseen_categories_are_reported_by_row_and_column():
-    (warning,) = SCHEMA.unseen(read_table(pl.DataFrame({"Size": [1, 1, 1], "code": ["Red", None, "Redd"]})))
-    assert warning[:4] == (2, "code", "unseen", "Redd")
-    assert "did you mean 'Red'" in warning.message
-
-
-def test_a_new_value_is_no_news_where_most_occur_once():
-    schema = Schema.learn(read_table(pl.DataFrame({"ticket": [f"T{i % 300}" for i in range(400)]})))
-    assert schema.unseen(read_table(pl.DataFrame({"ticket": ["new"]}))) == []
 
 
 def test_a_date_gives_the_cycles_that_it_spans():

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy.sparse import csr_array
 
-from knearest.tables.columns import read_table
+from knearest.tables.reading import read_table
 
 CELLS = {
     "float": [1.5, None, -2.0],

@@ -1,0 +1,17 @@
+import polars as pl
+import pytest
+
+from knearest import SimilarRows
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Enum(["007", "Red"])])
+def test_unseen_categories_are_reported_by_row_and_column(dtype):
+    known = SimilarRows(pl.DataFrame({"size": [1, 2, 4], "code": pl.Series(["007", "Red", "007"], dtype=dtype)}))
+    (warning,) = known.warnings(pl.DataFrame({"size": [1, 1, 1], "code": ["Red", None, "Redd"]}))
+    assert warning[:4] == (2, "code", "unseen", "Redd")
+    assert "did you mean 'Red'" in warning.message
+
+
+def test_a_new_value_is_no_news_where_most_occur_once():
+    known = SimilarRows(pl.DataFrame({"ticket": [f"T{i % 300}" for i in range(400)]}))
+    assert known.warnings(pl.DataFrame({"ticket": ["new"]})) == []
