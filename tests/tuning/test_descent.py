@@ -35,7 +35,7 @@ def test_the_embedding_gives_the_coordinates_that_were_tuned():
     features = features_of("classification")
     family = Warps(features, "auto", leading_directions(ridge(features, bent=True), 120, 15))
     parameters = np.random.default_rng(0).normal(size=family.n_parameters)
-    tuned = family.on(np.arange(120))[0](parameters)[:, : family.width]
+    tuned = family.on(np.arange(120)).forward(parameters)[:, : family.width]
     kept = family.embedding(parameters).dense(features.examples.matrix)
     np.testing.assert_allclose(kept - kept[0], tuned - tuned[0], atol=1e-5 * np.abs(tuned).max())
 

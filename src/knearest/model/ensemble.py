@@ -1,15 +1,16 @@
 """A recipe at work on its rows: each view searches and votes, and their results are averaged."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from knearest.tuning.examples import Examples
 from knearest.tuning.recipe import Recipe, View
-from knearest.tuning.votes import new_tally
+from knearest.tuning.votes import nearest_distances, new_tally
 from knearest.voting.classes import ClassTally
 from knearest.voting.matches import MatchPoll
+from knearest.voting.means import MeanTally
 from knearest.voting.poll import Ballots, Rule, Voters
 from knearest.voting.sums import ROUNDING
 
@@ -39,40 +40,65 @@ class Member:
         self.tally = new_tally(self.poll, examples, np.c_[residuals, np.square(residuals - self.centre)])
 
     def trend(self, matrix: np.ndarray, threads: int = 1) -> np.ndarray:
-        return (
-            np.zeros(len(matrix)) if self.view.trend is None else self.view.trend.dense(matrix, threads=threads)[:, 0]
-        )
+        if self.view.trend is None:
+            return np.zeros(len(matrix))
+        return self.view.trend.dense(matrix, threads=threads)[:, 0]
 
     def vote(self, matrix: np.ndarray, own_rows: np.ndarray | None, threads: int) -> Verdict:
-        tally, count = self.tally, len(matrix)
-        classify = isinstance(tally, ClassTally)
-        winners, nearest = np.zeros(count, np.int32), np.zeros(count)
-        results = np.empty((count, tally.n_classes if isinstance(tally, ClassTally) else 2))
+        """With `own_rows`, the queries are those examples, and each has no vote on itself."""
+        if isinstance(self.tally, ClassTally):
+            return self._vote_on_classes(self.tally, matrix, own_rows, threads)
+        return self._vote_on_values(self.tally, matrix, own_rows, threads)
 
-        def count_ballots(places: np.ndarray, ballots: Ballots) -> None:
-            nearest[places] = np.where(ballots.counts > 0, ballots.distances[:, 0], 0)
-            if isinstance(tally, ClassTally):
-                results[places] = shares = tally.shares(ballots)
-                if np.count_nonzero(shares == shares.max(axis=1, keepdims=True)) == len(shares):
-                    winners[places] = shares.argmax(axis=1)
-                else:
-                    winners[places] = tally.winners(ballots, "nearest")
-            else:
-                results[places] = tally.means(ballots)
+    def voters(self, matrix: np.ndarray, class_weights: np.ndarray | None) -> list[Voters]:
+        return self.poll.voters(self.view.space.coordinates(matrix), self.rule, class_weights)
+
+    def _vote_on_classes(
+        self, tally: ClassTally, matrix: np.ndarray, own_rows: np.ndarray | None, threads: int
+    ) -> Verdict:
+        winners, votes = np.zeros(len(matrix), np.int32), np.empty((len(matrix), tally.n_classes))
+
+        def count(places: np.ndarray, ballots: Ballots) -> None:
+            votes[places] = shares = tally.shares(ballots)
+            any_tied = np.count_nonzero(shares == shares.max(axis=1, keepdims=True)) > len(shares)
+            winners[places] = tally.winners(ballots, "nearest") if any_tied else shares.argmax(axis=1)
+
+        nearest = self._poll(matrix, own_rows, threads, count)
+        return Verdict(winners, votes, np.zeros(len(matrix)), nearest)
+
+    def _vote_on_values(
+        self, tally: MeanTally, matrix: np.ndarray, own_rows: np.ndarray | None, threads: int
+    ) -> Verdict:
+        moments = np.empty((len(matrix), 2))
+
+        def count(places: np.ndarray, ballots: Ballots) -> None:
+            moments[places] = tally.means(ballots)
+
+        nearest, (means, squares) = self._poll(matrix, own_rows, threads, count), moments.T
+        spreads = np.sqrt(np.maximum(squares - np.square(means - self.centre), 0))
+        return Verdict(means + self.trend(matrix, threads), moments[:, :0], spreads, nearest)
+
+    def _poll(
+        self,
+        matrix: np.ndarray,
+        own_rows: np.ndarray | None,
+        threads: int,
+        count: Callable[[np.ndarray, Ballots], None],
+    ) -> np.ndarray:
+        """Give `count` each batch's positions and ballots. Returns the distance of each query's nearest voter."""
+        nearest = np.zeros(len(matrix))
+
+        def take(places: np.ndarray, ballots: Ballots) -> None:
+            nearest[places] = nearest_distances(ballots)
+            count(places, ballots)
 
         self.poll.index.n_jobs = threads
         queries = self.view.space.coordinates(matrix, threads)
         if own_rows is None:
-            self.poll.run(queries, self.rule, lambda ballots: count_ballots(ballots.queries, ballots))
+            self.poll.run(queries, self.rule, lambda ballots: take(ballots.queries, ballots))
         else:
-            self.poll.run_left_out(queries, own_rows, self.rule, count_ballots)
-        if classify:
-            return Verdict(winners, results, np.zeros(count), nearest)
-        spreads = np.sqrt(np.maximum(results[:, 1] - np.square(results[:, 0] - self.centre), 0))
-        return Verdict(results[:, 0] + self.trend(matrix, threads), results[:, :0], spreads, nearest)
-
-    def voters(self, matrix: np.ndarray, class_weights: np.ndarray | None) -> list[Voters]:
-        return self.poll.voters(self.view.space.coordinates(matrix), self.rule, class_weights)
+            self.poll.run_left_out(queries, own_rows, self.rule, take)
+        return nearest
 
 
 class Ensemble:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from knearest.tuning.examples import Examples
+
 EVEN_SHARES = 100.0  # the prior's pull toward equal shares, in rows
 LEAST_SHARE = 0.08  # a view with less is not worth its search
 
@@ -26,11 +28,18 @@ def view_shares(misses: np.ndarray, importance: np.ndarray, most: int) -> np.nda
         kept = np.delete(kept, shares.argmin())
 
 
-def smoothing(true_shares: np.ndarray, importance: np.ndarray, n_classes: int) -> float:
-    """The part of the vote to spread over all classes, for the least log loss.
+def smoothing(misses: np.ndarray, anchors: Examples) -> float:
+    """The part of the vote to spread over all classes, for the least log loss. `misses` is (anchors, classes).
 
     One imagined row that its neighbours all get wrong keeps it above 0, as in Laplace's rule of succession.
     """
+    true_shares = np.maximum(misses[np.arange(anchors.n_rows), anchors.targets] + 1, 0)
+    shares, weights = np.r_[true_shares, 0.0], np.r_[anchors.votes / (anchors.votes.mean() or 1.0), 1.0]
     parts = np.geomspace(1e-5, 0.9, 60)[:, None]
-    shares, weights = np.r_[true_shares, 0.0], np.r_[importance / (importance.mean() or 1.0), 1.0]
-    return float(parts[np.argmax(np.log(shares * (1 - parts) + parts / n_classes) @ weights), 0])
+    return float(parts[np.argmax(np.log(shares * (1 - parts) + parts / anchors.n_classes) @ weights), 0])
+
+
+def typical_error(misses: np.ndarray, anchors: Examples) -> float:
+    """The root mean square of `misses` (anchors, 1). Errors are divided by it, so it is never 0."""
+    error = float(np.sqrt(np.average(np.square(misses[:, 0]), weights=anchors.weights)))
+    return max(error, 1e-12 * float(np.abs(anchors.targets).max()), 1e-300)

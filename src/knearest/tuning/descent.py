@@ -7,7 +7,8 @@ import numpy as np
 from knearest.search.index import Index
 from knearest.tuning.examples import Examples, shuffled
 from knearest.tuning.soft_vote import Lists, padded, soft_vote_loss
-from knearest.tuning.warps import Backward, Forward, Warps
+from knearest.tuning.stopping import checkpoint
+from knearest.tuning.warps import Layer, Warps
 
 STEPS = (6, 6, 6)  # of L-BFGS, after each listing
 LISTED = 64
@@ -27,19 +28,19 @@ def descend(
     """
     from scipy.optimize import minimize
 
-    _, firsts, point_of_row = np.unique(examples.points, return_index=True, return_inverse=True)
+    _, firsts, point_of_row = np.unique(examples.hashes, return_index=True, return_inverse=True)
     parameters = np.zeros(family.n_parameters)
     n_sampled = min(len(firsts), MOST_SAMPLED, max(LISTED, round(sampled * len(firsts))))
     for turn, steps in enumerate(STEPS):
         points = shuffled(len(firsts), seed=2 + turn + 16 * seed)[:n_sampled]
-        forward, backward = family.on(np.r_[examples.n_rows + np.arange(n_anchors), firsts[points]])
-        coordinates = forward(parameters)[:, : family.width]
+        layer = family.on(np.r_[examples.n_rows + np.arange(n_anchors), firsts[points]])
+        coordinates = layer.forward(parameters)[:, : family.width]
         index = Index(coordinates[n_anchors:], "manhattan", n_jobs=threads)
         distances, found = index.search(coordinates[:n_anchors], min(LISTED, n_sampled))
         if turn == 0:
             parameters[0] = np.log(FIRST_SPREAD / max(np.mean(distances[:, -1] - distances[:, 0]), 1e-3))
         lists = _lists(examples, point_of_row, points, found, residuals)
-        objective = _objective(forward, backward, lists, bool(examples.n_classes))
+        objective = _objective(layer, lists, bool(examples.n_classes))
         options = {"maxiter": steps, "maxfun": steps + 2, "maxls": 4, "ftol": 1e-5}
         parameters = minimize(objective, parameters, jac=True, method="L-BFGS-B", options=options).x
     return parameters
@@ -80,9 +81,7 @@ def _class_masses(examples: Examples, point_of_row: np.ndarray, points: np.ndarr
     return np.bincount(which, examples.votes)[places] * (keys[places] == wanted)
 
 
-def _objective(
-    forward: Forward, backward: Backward, lists: Lists, classify: bool
-) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+def _objective(layer: Layer, lists: Lists, classify: bool) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
     """The negative log posterior, per anchor. The prior has a fixed strength, so it counts most on small tables."""
     n_anchors, listed = lists.neighbors.shape
     if classify:  # no metric changes the loss of an anchor whose neighbours all agree with it
@@ -94,10 +93,11 @@ def _objective(
         softness = OUTLIER_ERRORS * max(float(np.sqrt(np.mean(np.square(errors)))), 1e-6)
 
     def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        coordinates = forward(parameters)
+        checkpoint()
+        coordinates = layer.forward(parameters)
         pulls = np.zeros_like(coordinates)
         loss = soft_vote_loss(coordinates, lists, classify, softness, scratch[0], scratch[1], pulls)
-        gradient = backward(parameters, pulls)
+        gradient = layer.backward(parameters, pulls)
         if not classify:  # the likelihood of normal errors whose variance is unknown
             loss += 1e-9 * softness**2
             loss, gradient = n_anchors / 2 * np.log(loss), gradient * (n_anchors / 2 / loss)

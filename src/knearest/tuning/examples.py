@@ -16,7 +16,7 @@ class Examples(NamedTuple):
     n_levels: list[int]  # for each field; 0 for a number
     targets: np.ndarray
     weights: np.ndarray  # all above 0
-    points: np.ndarray  # equal for rows whose fields are equal
+    hashes: np.ndarray  # equal for rows whose fields are equal, which make one *point*
     class_weight: np.ndarray | None
 
     @property
@@ -32,15 +32,19 @@ class Examples(NamedTuple):
         """How much each row counts in a vote, and so in a loss."""
         return self.weights if self.class_weight is None else self.weights * self.class_weight[self.targets]
 
+    def point_numbers(self) -> np.ndarray:
+        """Each row's point, counted from 0."""
+        return np.unique(self.hashes, return_inverse=True)[1]
+
     def take(self, rows: np.ndarray | slice) -> "Examples":
-        return self._replace(**{part: getattr(self, part)[rows] for part in ("matrix", "targets", "weights", "points")})
+        return self._replace(**{part: getattr(self, part)[rows] for part in ("matrix", "targets", "weights", "hashes")})
 
     def sample(self, most: int) -> "Examples":
         return self.take(shuffled(self.n_rows)[:most])
 
     def merged(self, most: int) -> "Examples":
         """A shuffled sample of `most` distinct rows, each with the weight of all its copies, which lie together."""
-        opens = np.r_[True, (np.diff(self.points) != 0) | (self.targets[1:] != self.targets[:-1])]
+        opens = np.r_[True, (np.diff(self.hashes) != 0) | (self.targets[1:] != self.targets[:-1])]
         starts = np.flatnonzero(opens)
         sample = shuffled(len(starts))[:most]
         return self.take(starts[sample])._replace(weights=np.add.reduceat(self.weights, starts)[sample])

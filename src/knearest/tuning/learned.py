@@ -10,6 +10,7 @@ from knearest.tuning.descent import descend
 from knearest.tuning.examples import Examples
 from knearest.tuning.features import Features
 from knearest.tuning.linear import leading_directions, ridge
+from knearest.tuning.trial import Candidate
 from knearest.tuning.warps import Warps
 
 GUIDE_AXES = 15  # at most, for a linear model's class scores
@@ -38,17 +39,6 @@ PLANS = (  # the slowest first, since they run side by side
 )
 
 
-class Candidate(NamedTuple):
-    """A view before its vote is chosen. `queries` and `trends` are the anchors', fitted without their targets."""
-
-    name: str
-    space: Space
-    scale: str
-    queries: np.ndarray | None = None
-    trend: Embedding | None = None
-    trends: np.ndarray | None = None
-
-
 def learn_view(features: Features, scale: str, plan: Plan, seed: int, widest: int, threads: int) -> Candidate:
     """Of the axes that it learns, the view keeps the `widest` along which rows differ most."""
     examples, n_rows, n_anchors = features.examples, features.examples.n_rows, features.n_anchors
@@ -59,19 +49,22 @@ def learn_view(features: Features, scale: str, plan: Plan, seed: int, widest: in
 
     # An anchor as a query lies where it does as a row, but for what its own target added to the fitted axes.
     space, anchors = Space(family.embedding(parameters), "manhattan", learned=True), examples.matrix[:n_anchors]
-    as_row, as_query = (family.on(first + np.arange(n_anchors))[0](parameters) for first in (0, n_rows))
+    as_row, as_query = (family.on(first + np.arange(n_anchors)).forward(parameters) for first in (0, n_rows))
     queries = space.coordinates(anchors) + (as_query - as_row)[:, : family.width]
-    if (n_unmixed := space.embedding.n_unmixed) > widest:
-        spreads = np.abs(queries - np.median(queries, axis=0)).mean(axis=0)[:n_unmixed]
-        kept = np.isin(np.arange(n_unmixed), np.argsort(-spreads, kind="stable")[:widest])
-        space, queries = (
-            space._replace(embedding=space.embedding.keeping(kept)),
-            np.delete(queries, np.flatnonzero(~kept), 1),
-        )
-    candidate = Candidate(plan.name, space, "learned" if scale == "auto" else scale, queries)
+    if space.embedding.n_unmixed > widest:
+        space, queries = _narrowed(space, queries, widest)
+    candidate = Candidate(plan.name, space, "learned" if scale == "auto" else scale, anchor_coordinates=queries)
     if linear is None or features.target is None:
         return candidate
     unit = features.target.deviation
     trend = Embedding.of(linear.terms, linear.mixing * unit)
     own_parts = (linear.values[:n_anchors, 0] - linear.values[n_rows:, 0]) * unit
-    return candidate._replace(trend=trend, trends=trend.dense(anchors)[:, 0] - own_parts)
+    return candidate._replace(trend=trend, anchor_trends=trend.dense(anchors)[:, 0] - own_parts)
+
+
+def _narrowed(space: Space, coordinates: np.ndarray, widest: int) -> tuple[Space, np.ndarray]:
+    """Both, with only the `widest` unmixed axes along which the coordinates differ most."""
+    n_unmixed = space.embedding.n_unmixed
+    spreads = np.abs(coordinates - np.median(coordinates, axis=0)).mean(axis=0)[:n_unmixed]
+    kept = np.isin(np.arange(n_unmixed), np.argsort(-spreads, kind="stable")[:widest])
+    return space._replace(embedding=space.embedding.keeping(kept)), np.delete(coordinates, np.flatnonzero(~kept), 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from knearest.tables.embedding import Embedding, Term
 from knearest.tuning.features import Features
+from knearest.tuning.stopping import checkpoint
 
 PENALTIES = 10.0 ** np.arange(-7, 1.1, 0.5)  # per row
 
@@ -21,7 +22,10 @@ class Linear(NamedTuple):
 def principal_axes(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues of `rows.T @ rows` that are not zero, largest first, and their vectors as columns."""
     wide = rows.shape[1] > len(rows)
-    values, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    products = rows @ rows.T if wide else rows.T @ rows
+    checkpoint()
+    values, vectors = np.linalg.eigh(products)
+    checkpoint()
     kept = np.flatnonzero(values > 1e-12 * max(values[-1], 1e-100))[::-1]
     values, vectors = values[kept], vectors[:, kept]
     return values, rows.T @ vectors / np.sqrt(values) if wide else vectors

@@ -80,7 +80,7 @@ def row_importance(scoring: str, truths: np.ndarray, weights: np.ndarray) -> np.
     return np.divide(weights, np.bincount(truths, weights)[truths], out=np.zeros(len(weights)), where=weights > 0)
 
 
-def finish(scoring: str, means: np.ndarray) -> np.ndarray:
+def score_of_mean(scoring: str, means: np.ndarray) -> np.ndarray:
     return np.sqrt(means) if scoring == "rmse" else means
 
 
@@ -130,5 +130,5 @@ def leave_one_out(
         sums.append([np.einsum("i,ij->j", counted, each) for each in terms])
 
     poll.index.visit_nearest(None, int(ordered[-1]), consume, poll.mass)
-    scores = finish(scoring, np.sum(sums, axis=0) / importance.sum())
+    scores = score_of_mean(scoring, np.sum(sums, axis=0) / importance.sum())
     return KScores(ks, tuple(weightings), scores[:, places], scoring)

@@ -22,9 +22,7 @@ class Lists(NamedTuple):
 
     neighbors: np.ndarray  # int32 (anchors, listed): rows of the coordinates
     masses: np.ndarray  # (anchors, listed); 0 for a neighbour without a vote
-    values: (
-        np.ndarray
-    )  # (anchors, listed): the neighbour's target less the anchor's, or its share of the anchor's class
+    values: np.ndarray  # (anchors, listed): its target less the anchor's, or its share of the anchor's class
     importance: np.ndarray  # (anchors,)
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knearest.tables.embedding import Embedding
+from knearest.tables.space import Space
 from knearest.tuning.examples import Examples
 from knearest.tuning.settings import SCORINGS, Settings
 from knearest.voting.weightings import WEIGHTINGS
@@ -32,17 +34,30 @@ class Trial(NamedTuple):
     weight_unit: float  # the weights of `examples` are in this unit
 
 
+class Candidate(NamedTuple):
+    """A view before its vote is chosen."""
+
+    name: str
+    space: Space
+    scale: str
+    trend: Embedding | None = None
+    # Where a view is fitted to the targets: each anchor's coordinates and trend, as fitted without its own.
+    anchor_coordinates: np.ndarray | None = None
+    anchor_trends: np.ndarray | None = None
+
+
 def plan_trial(everything: Examples, settings: Settings) -> Trial:
     most = max(MOST_ANCHORS, min(MOST_ROWS, MOST_VALUES // len(everything.n_levels)))
     counted = bool((everything.weights == np.floor(everything.weights)).all())
     examples = everything.merged(most) if counted else everything.sample(most)
-    point_masses = np.bincount(np.unique(examples.points, return_inverse=True)[1], examples.weights)
+    point_masses = np.bincount(examples.point_numbers(), examples.weights)
     typical = float(np.quantile(point_masses, 0.5, method="lower"))
     # Weights may come in any unit, unless k is given as a number: then they count rows.
     weight_unit = 1.0 if isinstance(settings.n_neighbors, int) else min(typical, 1.0)
     examples = examples._replace(weights=examples.weights / weight_unit)
 
-    learns = settings.metric == "auto" and len(point_masses) >= FEWEST_POINTS
+    varied = len(point_masses) >= FEWEST_POINTS
+    learns, matches_apart = varied and settings.metric == "auto", varied and settings.weights == "auto"
     weightings = ("exponential",) if learns else tuple(WEIGHTINGS)  # a metric is learned for that vote
     if settings.weights != "auto":
         weightings = (settings.weights,)
@@ -56,6 +71,5 @@ def plan_trial(everything: Examples, settings: Settings) -> Trial:
     if scoring == "auto":
         scoring = SCORINGS["classification" if examples.n_classes else "regression"][0]
     own_masses = np.ones(examples.n_rows) if counted else examples.weights
-    matches_apart = settings.weights == "auto" and len(point_masses) >= FEWEST_POINTS
     n_anchors = min(examples.n_rows, MOST_ANCHORS)
     return Trial(examples, n_anchors, own_masses, ks, weightings, scoring, learns, matches_apart, weight_unit)

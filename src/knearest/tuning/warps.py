@@ -1,6 +1,7 @@
 """A Manhattan distance in which each column has a learned weight, and each number a learned increasing curve."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,10 @@ COLUMN_DEVIATION = 0.58  # of the prior on the log of a column's weight
 PIECE_DEVIATION = 0.58  # of the prior on the log of one piece's slope, or one level's weight
 SMOOTHNESS = 1.0  # in pieces: the prior ties the slopes of pieces that are this near
 
-Forward = Callable[[np.ndarray], np.ndarray]
-Backward = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+class Layer(NamedTuple):
+    forward: Callable[[np.ndarray], np.ndarray]  # parameters to padded float32 coordinates
+    backward: Callable[[np.ndarray, np.ndarray], np.ndarray]  # parameters and the coordinates' gradient, to their own
 
 
 @kernel
@@ -25,9 +28,8 @@ def _place(places: Places, heights: np.ndarray, axes: np.ndarray, coordinates: n
     for i in range(len(coordinates)):
         for t in range(places.entries.shape[1]):
             entry = places.entries[i, t]
-            coordinates[i, axes[entry]] = heights[entry] + places.fractions[i, t] * (
-                heights[entry + 1] - heights[entry]
-            )
+            rise = heights[entry + 1] - heights[entry]
+            coordinates[i, axes[entry]] = heights[entry] + places.fractions[i, t] * rise
 
 
 @kernel
@@ -74,8 +76,8 @@ class Warps:
         self.width = self._template.n_axes + self._fitted.shape[1]
         self._assemble()
 
-    def on(self, sites: np.ndarray) -> tuple[Forward, Backward]:
-        """For some sites: parameters to padded float32 coordinates, and a gradient in those back again."""
+    def on(self, sites: np.ndarray) -> Layer:
+        """The coordinates of some sites, as a function of the parameters."""
         rows, fitted = self.features.row_of_site[sites], self._fitted[sites]
         places = Places(self._places.entries[rows], self._places.fractions[rows])
         axes, n_axes = self._template.terms.axes, self._template.n_axes
@@ -92,7 +94,7 @@ class Warps:
             totals[len(axes) : -1] = np.einsum("ij,ij->j", pulls[:, n_axes : self.width], fitted)
             return self._to_logs_transposed @ ((self._to_heights_transposed @ totals) * self._sizes(parameters))
 
-        return forward, backward
+        return Layer(forward, backward)
 
     def embedding(self, parameters: np.ndarray) -> Embedding:
         heights, starts = self._heights(parameters), self._template.terms.starts
@@ -146,11 +148,9 @@ class Warps:
 
     def _add_category(self, field: int) -> None:
         common = self.features.common[field]
-        self.terms.append(
-            term := hamming(
-                field, common, self.features.examples.n_levels[field] + 2, 0.5 if len(common) <= 2 else 0.35
-            )
-        )
+        n_entries = self.features.examples.n_levels[field] + 2
+        term = hamming(field, common, n_entries, 0.5 if len(common) <= 2 else 0.35)
+        self.terms.append(term)
         self._add_block(common, np.diag(term.heights[common]), len(term.heights))
 
     def _assemble(self) -> None:
