@@ -17,7 +17,8 @@ import numpy as np
 
 # Rows, columns and queries.
 SIZES = {"small": (300, 8, 100), "narrow": (100_000, 4, 20_000), "wide": (20_000, 50, 4_000)}
-FORMS = ("array", "pandas", "polars")
+FRAMES = ("pandas", "polars")
+FORMS = ("array", *FRAMES)
 K = 5
 
 
@@ -62,7 +63,7 @@ class Case(NamedTuple):
     prepare: Callable[..., Callable[[], object]]
     goals: dict[str, float]  # the ratio to scikit-learn that is aimed for, by size
     has_peer: bool = True
-    forms: tuple[str, ...] = ("array", "pandas")
+    forms: tuple[str, ...] = FORMS
     sizes: tuple[str, ...] = tuple(SIZES)
 
 
@@ -96,8 +97,8 @@ def method(name: str, fit: Callable, called: str, goal: float | None = None, **d
     case(name, goal, **details)(lambda library, problem: partial(getattr(fit(library, problem), called), problem.Q))
 
 
-def regressor(library, problem: Problem):
-    return library.KNeighborsRegressor(K, weights="distance").fit(problem.X, problem.values)
+def regressor(library, problem: Problem, weights: str = "distance"):
+    return library.KNeighborsRegressor(K, weights=weights).fit(problem.X, problem.values)
 
 
 def many_labels(library, problem: Problem):
@@ -117,11 +118,11 @@ def novelty(library, problem: Problem):
     return library.LocalOutlierFactor(novelty=True).fit(problem.X)
 
 
-job("fit", classifier, forms=FORMS)
+job("fit", classifier)
 job("fit, many text labels", many_labels)
-job("fit and predict", lambda kn, p: classifier(kn, p).predict(p.Q), {"small": 2}, forms=FORMS)
+job("fit and predict", lambda kn, p: classifier(kn, p).predict(p.Q), {"small": 2})
 job("leave-one-out predict", lambda kn, p: classifier(kn, p).predict(None))
-method("predict", classifier, "predict", forms=FORMS)
+method("predict", classifier, "predict")
 method("predict_proba", classifier, "predict_proba")
 method("predict, many text labels", many_labels, "predict", 4)
 method("predict_proba, many text labels", many_labels, "predict_proba", 4)
@@ -138,9 +139,16 @@ job("KNeighborsTransformer", lambda kn, p: kn.KNeighborsTransformer(n_neighbors=
 job("RadiusNeighborsTransformer", lambda kn, p: kn.RadiusNeighborsTransformer(radius=p.radius).fit_transform(p.X), 4)
 
 
-@case("predict one row", {"small": 10, "narrow": 10, "wide": 5}, forms=FORMS)
-def one_row(library, problem: Problem):
-    return partial(classifier(library, problem).predict, problem.held(problem.queries[:1]))
+def one_row(name: str, fit: Callable) -> None:
+    def prepare(library, problem: Problem):
+        return partial(fit(library, problem).predict, problem.held(problem.queries[:1]))
+
+    case(f"predict one row, {name}", {"small": 10, "narrow": 10, "wide": 5})(prepare)
+
+
+one_row("classes", classifier)
+one_row("regression", partial(regressor, weights="uniform"))
+one_row("regression by distance", regressor)
 
 
 @case("imputer, up to 5,000 rows", 10)
@@ -180,7 +188,7 @@ def auto_method(name: str, fit: Callable, called: str, queries: int | None = Non
     def prepare(library, problem: Problem):
         return partial(getattr(fit(library, problem), called), problem.table(problem.queries[:queries]))
 
-    case(name, has_peer=False, forms=("pandas",))(prepare)
+    case(name, has_peer=False, forms=FRAMES)(prepare)
 
 
 def saving(name: str, fit: Callable, form: str) -> None:
@@ -196,8 +204,8 @@ def saving(name: str, fit: Callable, form: str) -> None:
 
 
 job("score_k, 50 values", lambda kn, p: kn.score_k(p.X, p.labels, k=range(1, 51)), has_peer=False)
-job("AutoKNN fit, classes", auto_classifier, has_peer=False, forms=FORMS)
-job("AutoKNN fit, values", auto_regressor, has_peer=False, forms=("pandas",))
+job("AutoKNN fit, classes", auto_classifier, has_peer=False)
+job("AutoKNN fit, values", auto_regressor, has_peer=False, forms=FRAMES)
 job("AutoKNN fit and suspect_labels", lambda kn, p: auto_classifier(kn, p).suspect_labels(), has_peer=False)
 auto_method("AutoKNN predict", auto_classifier, "predict")
 auto_method("AutoKNN predict one row", auto_classifier, "predict", 1)
