@@ -23,15 +23,20 @@ name, triple, features = sys.argv[1:]
 target.NATIVE = name
 from knearest.compiled import tiles
 
-module, pointer = ir.Module(), ir.IntType(8).as_pointer()
+module, word = ir.Module(), ir.IntType(64)
+bytes_, ints = ir.IntType(8).as_pointer(), ir.IntType(32).as_pointer()
 for label, recipe in vars(tiles).items():
-    if isinstance(recipe, tiles.Recipe):
-        signature = ir.FunctionType(ir.VoidType(), [pointer, pointer, ir.IntType(64), pointer])
-        function = ir.Function(module, signature, label)
-        builder = ir.IRBuilder(function.append_basic_block())
-        results = tiles.tile_operation(recipe).resolve()[1](None, builder, *function.args)
-        builder.store(results, builder.bitcast(function.args[3], results.type.as_pointer()))
-        builder.ret_void()
+    if recipe is tiles.GATE_PRODUCT:
+        operation, arguments = tiles.gate_operation(), [bytes_, ints, word, ints]
+    elif isinstance(recipe, tiles.Recipe):
+        operation, arguments = tiles.tile_operation(recipe), [bytes_, word, bytes_, word, ints, bytes_]
+    else:
+        continue
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), arguments), label)
+    builder = ir.IRBuilder(function.append_basic_block())
+    results = operation.resolve()[1](None, builder, *function.args)
+    builder.store(results, builder.bitcast(function.args[0], results.type.as_pointer()))
+    builder.ret_void()
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
 machine = llvm.Target.from_triple(triple).create_target_machine(features=features)

@@ -13,7 +13,7 @@ from sample_tables import TEXTBOOK, mixed_table
 from scipy import sparse
 
 import knearest as kn
-from knearest.search import coordinates
+from knearest.search import coordinates, planner
 from knearest.storage import container
 
 X = np.random.default_rng(0).normal(size=(3000, 24)).astype(np.float32)
@@ -89,7 +89,8 @@ def test_a_map_s_values_are_checked(tmp_path):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_only_the_codes_are_held(tmp_path, monkeypatch, metric):
-    monkeypatch.setattr(coordinates, "KEPT_BYTES", 0)
+    monkeypatch.setattr(coordinates, "KEPT_BYTES", 0)  # as if these were millions of rows
+    monkeypatch.setattr(planner, "GATE_BYTES", 0)
     rows = mapped(tmp_path, np.random.default_rng(1).standard_normal((200_000, 128), np.float32))
     kn.Index(rows[:2000], metric).search(rows[:3])  # compiles
     peaks = []

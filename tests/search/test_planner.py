@@ -1,12 +1,13 @@
-"""The planner's choices follow the data, and the paths that only long searches take are exact too."""
+"""The planner's choices follow the data, and the paths that only large jobs take are exact too."""
 
 import numpy as np
 import pytest
-from oracle import ANGLE_NOISE, all_distances, assert_nearest
+from oracle import all_distances, assert_nearest, check_index
 from shapes import SHAPES, problem
 
 from knearest import Index
-from knearest.search import coordinates, planner
+from knearest.search import planner
+from knearest.search.rotation import Trial
 from knearest.search.scan import Scan
 from knearest.search.tree import Tree, crowds
 
@@ -16,31 +17,41 @@ def test_the_data_decides_at_one_width(shape, engine):
     assert isinstance(Index(problem(shape, 30_000, 24)[0])._store.plan.engine, engine)
 
 
-def test_only_a_long_search_of_data_with_few_directions_earns_a_rotation(monkeypatch):
+def test_the_gate_is_as_narrow_as_the_data_allows(monkeypatch):
     monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)
     rng = np.random.default_rng(0)
-    noise = rng.standard_normal((50_000, 256), np.float32)
+    noise = rng.standard_normal((20_020, 256), np.float32)
     flat = noise[:, :24] @ rng.standard_normal((24, 256), np.float32) + noise / 100
-    for values, queries, rotates in [(flat, 100, False), (flat, 30_000, True), (noise, 6000, False)]:
-        index = Index(values[:20_000])
-        distances, rows = index.search(values[-queries:], 3)
-        assert (index._store.plan.rotated is not None) == rotates
-        assert_nearest((distances[:20], rows[:20]), all_distances(values[-queries:][:20], values[:20_000]), 3)
+    for values, widths in [(flat, (16, 32)), (noise, (0,)), (noise[:, :40], (40,))]:
+        index = Index(values[20:])
+        layout = index._store.plan.engine.layout
+        assert layout.gated * layout.guide.columns in widths
+        assert_nearest(index.search(values[:20], 3), all_distances(values[:20], values[20:]), 3)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("shape", [shape for shape in SHAPES if shape != "twins"])
+@pytest.mark.parametrize("shape", SHAPES)
 def test_any_rotation_is_exact(shape, metric, monkeypatch):
-    def rotated(plan, probes, limits, queries, threads):
-        base = coordinates.Points(plan.data, plan.rows, plan.engine.geometry, threads)
-        geometry = planner.Rotation(base).geometry(32)
-        return Scan(coordinates.Points(plan.data, plan.rows, geometry, threads, keep=False), 512)
+    monkeypatch.setattr(planner, "FEW_ROWS", 16)
+    monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)
+    monkeypatch.setattr(planner, "choose_rotation", lambda points, *_: (Trial(points, 32).rotation(32), 1.0))
+    for scale in (1, 2.0**-120, 2.0**100):
+        X, Q = problem(shape, 2000, 40, np.float32 if metric == "cosine" else np.float64, queries=30)
+        if metric == "euclidean":
+            X, Q = X * scale, Q * np.where(np.arange(30) == 5, 1e60, scale)[:, None]
+        index = check_index(X, Q, metric, [5])
+        assert index._store.plan.engine.rotation or shape == "twins"
 
-    monkeypatch.setattr(planner.Plan, "may_rotate", lambda *_: True)
-    monkeypatch.setattr(planner.Plan, "engine_for", rotated)
-    X, Q = problem(shape, 2000, 40, np.float32 if metric == "cosine" else np.float64, queries=30)
-    Q[5] *= 1 if metric == "cosine" else 1e60
-    assert_nearest(Index(X, metric).search(Q, 5), all_distances(Q, X, metric), 5, ANGLE_NOISE * (metric == "cosine"))
+
+@pytest.mark.parametrize("columns", [9, 32, 130])
+def test_the_gate_passes_queries_at_any_distance(columns, monkeypatch):
+    """From well inside a block to where its sums would wrap, and for rows whose codes are all extreme."""
+    monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(3000, columns))
+    X[::50] = rng.choice([-9, 9], (60, columns))
+    Q = np.vstack([rng.normal(size=(150, columns)) * np.geomspace(0.1, 30, 150)[:, None], X[::50] * 0.99])
+    assert check_index(X, Q, "euclidean", [1, 10])._store.plan.engine.layout.gated
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])

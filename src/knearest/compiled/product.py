@@ -13,6 +13,9 @@ from knearest.compiled.tiles import FLOAT_PRODUCT, TILE_QUERIES, TILE_ROWS, tile
 
 BAND = 8 * TILE_QUERIES  # lines that pass over each tile of the other factor while it is in cache
 
+EDGE = 1e15  # offsets from the centre are clipped to this, so that no sum overflows
+IN_ORDER = np.arange(BAND, dtype=np.int32)
+
 _run_tile = tile_operation(FLOAT_PRODUCT)
 
 
@@ -25,19 +28,20 @@ _store_lines = unrolled(step(_store_line))
 
 @kernel
 def _multiply(left: np.ndarray, centre: np.ndarray, right: np.ndarray, band: np.ndarray, out: np.ndarray) -> None:
-    depth, stride, packed = left.shape[1], out.shape[1], pointer(band, TILE_QUERIES * TILE_ROWS)
+    depth, stride, lines = len(centre), out.shape[1], pointer(band, TILE_QUERIES * TILE_ROWS)
     for first in range(0, len(left), BAND):
         count = min(BAND, len(left) - first)
         for line in range(count):
-            place, values = line % TILE_QUERIES, pointer(left, (first + line) * depth)
-            tile = pointer(packed, (line - place) * depth + place)
+            values, offsets = pointer(left, (first + line) * left.shape[1]), pointer(lines, line * depth)
             for at in range(depth):
-                tile[at * TILE_QUERIES] = values[at] - centre[at]
+                offset = np.float32(values[at] - centre[at])
+                offset = offset if offset < np.float32(EDGE) else np.float32(EDGE)
+                offsets[at] = offset if offset > np.float32(-EDGE) else np.float32(-EDGE)
         for column in range(0, stride, TILE_ROWS):
             rows = reinterpret(pointer(right, column * depth), np.uint8)
             for line in range(0, count, TILE_QUERIES):
-                lines = reinterpret(pointer(packed, line * depth), np.uint8)
-                results = _run_tile(rows, lines, 4 * depth, pointer(band, 0))
+                chosen = pointer(IN_ORDER, line)
+                results = _run_tile(rows, 4 * depth, reinterpret(lines, np.uint8), 4 * depth, chosen, pointer(band, 0))
                 _store_lines(results, pointer(out, (first + line) * stride + column), stride)
 
 
@@ -54,8 +58,8 @@ class Factor:
         self.rounding = (FLOAT_PRODUCT.chunk + depth / FLOAT_PRODUCT.chunk + 4) * 2.0**-24
 
     def multiplied(self, left: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        """(left − centre) @ matrix, for a C-contiguous `left` and a float64 `centre`."""
+        """(left − centre) @ matrix, for a float64 `centre` and a C-contiguous `left`, which may be padded."""
         out = np.empty((len(left) + TILE_QUERIES, self.stride), np.float32)
-        band = np.zeros(TILE_QUERIES * TILE_ROWS + BAND * left.shape[1], np.float32)
+        band = np.zeros(TILE_QUERIES * TILE_ROWS + min(BAND, len(out)) * len(centre), np.float32)
         _multiply(frozen(left), centre, self.packed, band, out)
         return np.ascontiguousarray(out[: len(left), : self.columns])

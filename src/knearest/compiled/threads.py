@@ -3,8 +3,9 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, partial
 from importlib import import_module
 from numbers import Integral
@@ -14,6 +15,8 @@ Task = TypeVar("Task")
 
 MOST_THREADS = 1024
 CORES = os.cpu_count() or 1
+
+_errors_of_job: ContextVar[Sequence[BaseException]] = ContextVar("errors_of_job", default=())
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -104,17 +107,26 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
         return
     waiting = [partial(work, task) for task in reversed(tasks)]  # once cleared, a queued helper keeps nothing alive
     pool_size = min(MOST_THREADS, 2 ** (max(CORES, threads) - 1).bit_length())
+    errors: list[BaseException] = []
 
     def drain() -> None:
+        token = _errors_of_job.set(errors)
         try:
-            while True:
+            while not errors:
                 try:
                     call = waiting.pop()
                 except IndexError:
                     return
                 call()
+        except BaseException as error:
+            errors.append(error)
         finally:
-            waiting.clear()
+            _errors_of_job.reset(token)
+
+    def join() -> None:
+        waiting.clear()
+        if started := [helper for helper in helpers if not helper.cancel()]:
+            wait(started)
 
     helpers: list[Future] = [Future() for _ in range(min(threads, len(tasks)) - 1)]
     try:
@@ -122,12 +134,26 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
             with suppress(RuntimeError):  # Python is exiting, or may start no more threads: those at hand do it all
                 _pool(pool_size).submit(_fulfil, helper, drain)
         drain()
-    finally:
-        waiting.clear()
-        if started := [helper for helper in helpers if not helper.cancel()]:
-            wait(started)
-    for helper in started:
-        helper.result()
+        join()
+    except BaseException as interrupt:
+        errors.insert(0, interrupt)
+        join()
+    if errors:
+        try:
+            raise errors[0]
+        finally:
+            errors.clear()  # or the error and this frame would keep each other, and the job's arrays, alive
+
+
+def run_in_stages(kernel: Callable[..., int], *arguments: Any) -> None:
+    """Call `kernel(*arguments, place)`, from place 0, until it returns 0 instead of the place at which to go on.
+
+    Between two calls, Python hears Ctrl-C, and a thread gives up if its job has failed on another.
+    """
+    place = 0
+    while place := kernel(*arguments, place):
+        if _errors_of_job.get():
+            raise CancelledError
 
 
 def run_spans(work: Callable[[int, int], object], count: int, size: int, threads: int) -> None:

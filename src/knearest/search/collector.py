@@ -20,10 +20,11 @@ from knearest.search.ordering import LOW_HALF, SHORT, arrange, kth_at_most, sort
 
 EVERY_ROW = 2**40  # a k that is never reached
 BURST = 64  # the most rows that an engine may offer between two looks at `is_due`
+MOST_EFFORT = 2 * 10**8  # roughly in cycles; a kernel that has spent it returns, so that Ctrl-C is heard
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("limit", "bound", "slack")]
-    + [(name, np.int64) for name in ("pending", "due", "found", "dropped")]
+    + [(name, np.int64) for name in ("pending", "due", "found", "dropped", "effort")]
 )
 
 
@@ -140,6 +141,7 @@ def confirm(collector: Collector, query: int, state: Any, candidates: Any, count
     call_measurer(
         ruler.measurer, line, ruler.rows, ruler.row_bytes, ruler.columns, parameters, candidates, count, distances
     )
+    state.effort += count * (100 + ruler.columns)
     _keep_measured(collector, query, state, candidates, count)
 
 

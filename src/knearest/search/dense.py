@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,10 @@ from knearest.compiled.memory import frozen
 from knearest.metrics.catalog import BOOLEAN, WITH_GAPS, Metric, fit_metric
 from knearest.search.batching import chunk_starts, run_chunk
 from knearest.search.collector import Ruler
-from knearest.search.coordinates import scattered
 from knearest.search.engine import Engine
 from knearest.search.inputs import UINT8, check_row_count, copy_checked, exact_dtype, is_sparse
 from knearest.search.plain import Plain
-from knearest.search.planner import PROBES, Plan
+from knearest.search.planner import Plan
 from knearest.search.store import Batch, Found, Options, Store
 from knearest.search.twins import Twins, find_twins
 
@@ -95,27 +93,17 @@ class Dense(Store):
         store.shelf, shelf.filled = shelf, new
         return store
 
-    def _engines_for(self, queries: Any, k: int, width: int, threads: int) -> tuple[Engine, ...]:
-        """The plan's best engine for these queries, and another for any rows added since it was made."""
-        plan, count, tail = self.plan or self._rebuilt(None, threads), queries.shape[0], []
+    def _engines_for(self, count: int, threads: int) -> tuple[Engine, ...]:
+        """The plan's engine, and another for any rows added since it was made."""
+        plan, tail = self.plan or self._rebuilt(None, threads), []
         if len(plan.data) < len(self.data):
             tail = [Plain(np.arange(len(plan.data), len(self.data)), self.data.shape[1])]
             if plan.is_outgrown(count * tail[0].work_a_query):
                 plan, tail = self._rebuilt(plan, threads), []
-        if k <= width and plan.may_rotate(count):
-            limits = np.empty(PROBES)
-
-            def note_limits(batch: Batch) -> None:
-                limits[batch.numbers] = self.collect(batch, k, k, np.inf).limits
-
-            with suppress(ValueError):  # a bad query: the search itself will meet it, and name the right row
-                probes = self._checked(queries[scattered(count, PROBES)], 0, threads)
-                run_chunk((plan.engine,), probes, 0, k, k, threads, note_limits)
-                return plan.engine_for(probes, limits, count, threads), *tail
         return plan.engine, *tail
 
     def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
-        engines = self._engines_for(queries, k, width, threads)
+        engines = self._engines_for(queries.shape[0], threads)
         starts = chunk_starts(queries.shape[0], max(queries.shape[1], engines[0].width))
         for first in starts:
             run_chunk(

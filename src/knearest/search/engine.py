@@ -8,7 +8,7 @@ import numpy as np
 from knearest.compiled.threads import MOST_THREADS
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector, Reach
-from knearest.search.partition import Splits
+from knearest.search.partition import Splits, find_leaves
 
 
 class Engine(ABC):
@@ -29,6 +29,11 @@ class Engine(ABC):
             return Reach()
         factor = float(geometry.factor * (1 + 2 * geometry.error))
         return Reach(factor, geometry.root, geometry.space in (Space.L2, Space.PRESENT_L2))
+
+    def homes_of(self, points: np.ndarray, threads: int) -> np.ndarray:
+        """The leaf of each query, from its coordinates."""
+        assert self.splits is not None
+        return find_leaves(self.splits, lambda start, stop: points[start:stop], *points.shape, threads)
 
     @abstractmethod
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:

@@ -22,6 +22,7 @@ MAX_DEPTH = 64
 STACK = 4 * (MAX_DEPTH + 2)
 VOTERS = 32  # sample rows that choose a node's split; the upper nodes use more
 ROUTED_TOGETHER = 128  # independent walks hide each other's latency
+SAMPLES_A_RUN = 4
 TASK_VALUES = 2**18
 
 
@@ -173,13 +174,21 @@ def sort_by_leaf(splits: Splits, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
     return starts[:-1], order
 
 
-def partition(points: Points, cell_rows: int, samples_a_cell: int) -> Cells:
-    """Cells of about `cell_rows` rows each."""
-    stride, rows = max(1, min(cell_rows // samples_a_cell, points.count // 256)), points.rows
+def _split(points: Points, cell_rows: int, samples_a_cell: int) -> tuple[Splits, np.ndarray]:
+    """Splits, and the leaf of each row of the data."""
+    stride = max(1, min(cell_rows // samples_a_cell, points.count // 256))
     splits = grow_splits(points.sample(points.count // stride), 3 * cell_rows // (2 * stride))
-    leaves = find_leaves(splits, points.span, len(points.data), points.columns, points.threads)
-    starts, order = sort_by_leaf(splits, leaves if rows is None else leaves[rows])
-    return Cells(splits, starts, order if rows is None else rows[order])
+    return splits, find_leaves(splits, points.span, len(points.data), points.columns, points.threads)
+
+
+def partition(points: Points, cell_rows: int, samples_a_cell: int, run_rows: int | None = None) -> Cells:
+    """Cells of about `cell_rows` rows each. Within them, runs of about `run_rows` members lie close together too."""
+    rows = points.rows
+    for size, samples in [(run_rows, SAMPLES_A_RUN)] * bool(run_rows) + [(cell_rows, samples_a_cell)]:
+        splits, leaves = _split(points, size, samples)
+        starts, order = sort_by_leaf(splits, leaves if rows is None else leaves[rows])
+        rows = order if rows is None else rows[order]
+    return Cells(splits, starts, rows)
 
 
 def for_cells(points: Points, cells: Cells, work: Callable[[np.ndarray, np.ndarray, int, int], None]) -> None:
@@ -210,8 +219,9 @@ def grow_box(point: Any, box: Any, width: int, like: Any, first: bool) -> None:
     """Make a box, stored as its low then its high corner, take in a point. The `first` point starts it afresh."""
     for at in range(0, width, lane_count(like)):
         values = load(point, at, like)
-        store(box, at, values if first else minimum(load(box, at, like), values))
-        store(box, width + at, values if first else maximum(load(box, width + at, like), values))
+        # Adding zero keeps LLVM from making masked stores of these, which are very slow on some processors.
+        store(box, at, values if first else minimum(load(box, at, like), values) + 0.0)
+        store(box, width + at, values if first else maximum(load(box, width + at, like), values) + 0.0)
 
 
 @step

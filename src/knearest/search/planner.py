@@ -1,5 +1,6 @@
 """The one place that chooses an engine. Costs here are rough counts of processor cycles."""
 
+import math
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -9,58 +10,103 @@ import numpy as np
 from knearest.compiled.target import TARGET
 from knearest.metrics.geometry import NORMS, Geometry, Space
 from knearest.search.bits import Bits
-from knearest.search.coordinates import KEPT_BYTES, Points
+from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, OutOfRangeError
 from knearest.search.inverted import Inverted
 from knearest.search.plain import Plain
-from knearest.search.rotation import MOST_AXES, TEACHERS, Rotation
-from knearest.search.scan import Scan
+from knearest.search.rotation import AXES_TOGETHER, Rotation, Trial
+from knearest.search.scan import GATE_TOLL, SCREEN_TOLL, Scan
+from knearest.search.screens import gate
 from knearest.search.survey import Survey
 from knearest.search.tree import LEAF_ROWS, MOST_COLUMNS, Tree
 
 FEW_COLUMNS = 6  # up to here a tree is never far behind, and the scan's bytes a row would outweigh the data
 FEW_ROWS = 1024  # up to here a survey would cost more than a wrong choice
 SCAN_TOLL = 6000  # a query: lacking upper bounds, a scan offers and confirms more rows than a tree
-PROBES = 24  # queries that show whether a rotation would serve the rest
-ROTATED_BYTES = 2**26 + 2**25  # the most that a search may add to an index
+ROTATED_ROWS, ROTATED_COLUMNS = 4096, 24  # the least for which principal axes are tried
+MOST_AXES = 256
+GATE_BYTES, NARROW_GATE = 2**27, 32  # a gate takes no more memory than the first, unless it is as narrow as the second
+STALENESS = 2.0  # the rows that pass while bounds still fall, over those that the final bound would let pass
+GATE_GAIN = 0.9  # the most that a search with a gate may cost, for it to be built
 
 
-def _scan_cost(columns: Any) -> Any:
+def _scan_cost(columns: int) -> float:
     """For one query and one row."""
-    return (columns + 24) / TARGET.byte_products
+    return (columns + SCREEN_TOLL) / TARGET.byte_products
 
 
-def _block_rows(survey: Survey, rows: int, columns: int) -> tuple[int, float]:
+def _gated_cost(axes: Any, columns: int, survivors: Any, share: float) -> Any:
+    """As `_scan_cost`, among the `share` of rows that is looked at. Rows that pass the gate tend to share tiles."""
+    tiles = (STALENESS * survivors) ** (1 / (1 + 0.18 * math.log2(TARGET.tile_rows)))
+    return (axes + GATE_TOLL) / TARGET.byte_products + np.minimum(tiles / share, 1) * _scan_cost(columns)
+
+
+def _tree_cost(visited: float, columns: int) -> float:
+    return visited * (0.65 * columns + 1)
+
+
+def _block_rows(survey: Survey, rows: int, columns: int, pair_cost: float) -> tuple[int, float]:
     """The best size of block for a scan, and its cost a query. Small blocks are skipped more, but each costs a toll."""
-    sizes = (256, 512, 1024, 2048, 4096, 8192)
+    sizes = (256, 512, 1024, 2048, 4096)
     costs = [
-        rows / size * (columns / 2 + 30 + survey.block_share(size) * (size * _scan_cost(columns) + 2 * columns + 100))
+        rows / size * (columns / 2 + 30 + survey.block_share(size) * (size * pair_cost + 2 * columns + 100))
         for size in sizes
     ]
     return sizes[int(np.argmin(costs))], min(costs) + SCAN_TOLL
+
+
+def _widest_gate(points: Points) -> int:
+    return min(gate.MOST_COLUMNS, max(NARROW_GATE, GATE_BYTES // points.count))
+
+
+def wants_gate(points: Points) -> bool:
+    """Whether a gate on all the columns would pay."""
+    columns = points.columns
+    cheap = columns + GATE_TOLL < GATE_GAIN * (columns + SCREEN_TOLL)
+    return points.geometry.space == Space.L2 and cheap and columns <= _widest_gate(points)
+
+
+def choose_rotation(points: Points, share: float, pair_cost: float) -> tuple[Rotation, float] | None:
+    """A rotation, and what a pair then costs, if that is well below `pair_cost` for the `share` that is looked at."""
+    rows, columns = points.count, points.columns
+    if points.geometry.space != Space.L2 or rows < ROTATED_ROWS or columns < ROTATED_COLUMNS:
+        return None
+    if rows * share * pair_cost < SCAN_TOLL:
+        return None
+    # Finding the axes takes about 10 × axes³ cycles, which must stay a small part of the build.
+    most = int(min(MOST_AXES, _widest_gate(points), 0.75 * columns, (0.4 * rows * columns) ** (1 / 3)))
+    widths = np.arange(AXES_TOGETHER, most + 1, AXES_TOGETHER)
+    trial = Trial(points, int(widths[-1]))
+    costs = _gated_cost(widths, columns, trial.survivors(), share)
+    best = int(costs.argmin())
+    return (trial.rotation(int(widths[best])), float(costs[best])) if costs[best] < GATE_GAIN * pair_cost else None
 
 
 def prefers_tree(columns: int, tree_cost: float, scan_cost: float) -> bool:
     return columns <= FEW_COLUMNS or (columns <= MOST_COLUMNS and tree_cost < scan_cost)
 
 
-def choose_engine(points: Points) -> tuple[Engine, float]:
-    """The engine for some points, and the share of them that a query is expected to look at."""
+def choose_engine(points: Points) -> Engine:
     rows, columns = points.count, points.columns
     if points.geometry.space == Space.BIT_RATIO:
-        return Bits(points), 1.0
+        return Bits(points)
     if points.geometry.space not in NORMS:
-        return Scan(points, 4096), 1.0
+        return Scan(points, 4096)
     if columns <= FEW_COLUMNS or rows <= FEW_ROWS:
-        visited, share, block_rows = float(min(rows, 50 * 2 ** min(columns, 30))), 1.0, FEW_ROWS
-        scan_cost = rows * _scan_cost(columns) + SCAN_TOLL
-    else:
-        survey = Survey(points)
-        block_rows, scan_cost = _block_rows(survey, rows, columns)
-        visited, share = rows * survey.leaf_share(LEAF_ROWS), survey.block_share(block_rows)
-    if prefers_tree(columns, visited * (0.65 * columns + 1), scan_cost):
-        return Tree(points, visited), visited / rows
-    return Scan(points, block_rows), share
+        visited = float(min(rows, 50 * 2 ** min(columns, 30)))
+        if prefers_tree(columns, _tree_cost(visited, columns), rows * _scan_cost(columns) + SCAN_TOLL):
+            return Tree(points, visited)
+        return Scan(points, FEW_ROWS)
+    survey, gated = Survey(points), wants_gate(points)
+    pair_cost = (columns + GATE_TOLL) / TARGET.byte_products if gated else _scan_cost(columns)
+    block_rows, scan_cost = _block_rows(survey, rows, columns, pair_cost)
+    visited = rows * survey.leaf_share(LEAF_ROWS)
+    if prefers_tree(columns, _tree_cost(visited, columns), scan_cost):
+        return Tree(points, visited)
+    if rotated := choose_rotation(points, survey.block_share(block_rows), pair_cost):
+        guides = rotated[0].applied_to(points)
+        return Scan(points, _block_rows(Survey(guides), rows, columns, rotated[1])[0], guides, rotated[0])
+    return Scan(points, block_rows, points if gated else None)
 
 
 def gpu_package() -> Any:
@@ -69,22 +115,19 @@ def gpu_package() -> Any:
 
 
 class Plan:
-    """The engine for the given `rows` of `data` (or all), and what its queries have earned since."""
+    """The engine for the given `rows` of `data` (or all), and the work spent on rows added since."""
 
     def __init__(
         self, data: np.ndarray, rows: np.ndarray | None, geometry: Geometry | None, device: str, threads: int
     ) -> None:
-        self.data, self.rows, self.share, self.tail_work = data, rows, 1.0, 0
-        self.rotation: Rotation | None = None
-        self.rotated_share = 1.0
-        self.rotated: tuple[int, Engine] | None = None  # the number of axes, and an engine on them
+        self.data, self.tail_work = data, 0
         self.engine: Engine
         if geometry is not None:
             if device != "cpu":
                 self.engine = gpu_package().make_engine(Points(data, rows, geometry, threads, keep=False), device)
                 return
             with suppress(OutOfRangeError):
-                self.engine, self.share = choose_engine(Points(data, rows, geometry, threads))
+                self.engine = choose_engine(Points(data, rows, geometry, threads))
                 return
         self.engine = Plain(np.arange(len(data)) if rows is None else rows, data.shape[1])
 
@@ -92,55 +135,6 @@ class Plan:
         """Count `work` spent on rows added since. Whether the total would have paid for a new plan."""
         self.tail_work += work
         return self.tail_work > len(self.data) * (self.data.shape[1] + 32) * 768
-
-    def _widths(self, engine: Scan, most: int) -> np.ndarray:
-        """The numbers of axes worth trying that keep an index of float32 within 1.6 times its data."""
-        most = min(most, int(1.1 * engine.blocks.columns) - 32, ROTATED_BYTES // engine.count - 16)
-        return np.arange(16, most + 1, 16)
-
-    def may_rotate(self, queries: int) -> bool:
-        """Whether a search is long enough to pay many times over for trying principal axes."""
-        engine = self.engine
-        if queries < 256 or not isinstance(engine, Scan) or engine.geometry.space != Space.L2 or engine.count < 8192:
-            return False
-        columns = engine.blocks.columns
-        axes = min(columns, MOST_AXES)
-        trial = 10**7 + (self.rotation is None) * (min(TEACHERS, 12 * columns) * columns * axes / 4 + 2 * axes**3)
-        in_range = 1e-10 < np.abs(engine.blocks.boxes).max() < 1e15
-        return bool(
-            in_range
-            and self._widths(engine, axes).size
-            and queries * engine.count * self.share * _scan_cost(columns) > 12 * trial
-        )
-
-    def engine_for(self, probes: np.ndarray, limits: np.ndarray, queries: int, threads: int) -> Engine:
-        """The fastest engine for queries like `probes`, whose k-th distances are `limits`, its building included."""
-        engine, rotated = self.engine, self.rotated
-        assert isinstance(engine, Scan)
-        rows, columns = engine.count, engine.blocks.columns
-        if (rotation := self.rotation) is None:
-            rotation = self.rotation = Rotation(Points(self.data, self.rows, engine.geometry, threads, keep=False))
-            if len(rotation.axes):
-                survey = Survey(Points(self.data, self.rows, rotation.geometry(128), threads, keep=False))
-                self.rotated_share = survey.block_share(1024)
-        if not (widths := self._widths(engine, len(rotation.axes))).size:
-            return engine
-        confirming = 250 + self.data[0].nbytes / 3
-        survivors = rotation.survivors(probes, limits, widths)
-        searching = rows * (self.rotated_share * _scan_cost(widths) + survivors * confirming) + columns * widths / 12
-        passes = np.where(4 * len(self.data) * widths > KEPT_BYTES, 2, 1)
-        building = rows * (passes * columns * (widths / 12 + 3) + 8 * widths) * (widths != (rotated and rotated[0]))
-        costs = queries * searching + building
-        if costs.min() > 0.85 * queries * rows * (self.share * _scan_cost(columns) + survivors[-1] * confirming / 2):
-            return engine
-        axes = int(widths[costs.argmin()])
-        if rotated is None or rotated[0] != axes:
-            self.rotated = None
-            self.rotated = rotated = (
-                axes,
-                choose_engine(Points(self.data, self.rows, rotation.geometry(axes), threads))[0],
-            )
-        return rotated[1]
 
 
 def choose_sparse_engine(data: Any, rows: np.ndarray, geometry: Geometry | None) -> Engine:

@@ -1,9 +1,10 @@
-"""Projects coordinates onto their leading principal axes, so that the scan can leave the other columns out.
+"""Projects coordinates onto their leading principal axes, so that the scan's gate can leave the other columns out.
 
 A projection only shortens distances, so a bound on its results is a bound on the true cost, whatever the axes.
 Good axes merely make it tight.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -11,79 +12,96 @@ import numpy as np
 from knearest.compiled.product import Factor
 from knearest.compiled.threads import one_blas_thread, run_spans
 from knearest.metrics.geometry import Geometry
-from knearest.search.coordinates import Points, coordinates_of, slack_of
+from knearest.search.coordinates import Points, coordinates_of
 
-MOST_AXES = 288
-SCREEN_LOOSENESS = 1.02  # what 8-bit codes add, roughly
-TEACHERS, WITNESSES = 3072, 1024  # sample rows that choose the axes, and others that show how well they serve
+AXES_TOGETHER = 16
+PROBES, RANK = 32, 8  # witnesses that stand in for queries; and the neighbour that shows how fast distances grow
+USUAL_K, GATE_LOOSENESS = 10, 1.06  # the latter is what the gate's grid adds to a squared distance, roughly
+
+
+class Rotation:
+    """The projection onto some nearly orthonormal `axes` through `centre`."""
+
+    def __init__(self, axes: np.ndarray, centre: np.ndarray) -> None:
+        self.factor, self.centre = Factor(axes.T), centre
+        wide = axes.astype(np.float64)
+        with one_blas_thread():  # by Gershgorin's theorem, the exact projection stretches no vector by more than this
+            exact = math.sqrt(np.abs(wide @ wide.T).sum(axis=1).max() + 1e-9)
+        # Rounding moves a result by this share of the distance to the centre. A row within R of a query is at most R
+        # farther from there, so the two are moved apart by `error` × (R + twice the query's distance).
+        self.error = exact * math.sqrt(len(axes)) * self.factor.rounding
+        self.stretch = exact + self.error
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        return self.factor.multiplied(points, self.centre)
+
+    def place(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The projections of float64 queries, and how far rounding may have moved each from any row."""
+        offsets = points[:, : len(self.centre)] - self.centre
+        slack = 2 * self.error * np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) + 1e-25
+        return self.project(points).astype(np.float64), slack
+
+    def applied_to(self, points: Points) -> Points:
+        geometry = points.geometry._replace(embed=partial(self._embed, points.geometry))
+        return Points(points.data, points.rows, geometry, points.threads)
+
+    def _embed(self, geometry: Geometry, rows: np.ndarray) -> np.ndarray:
+        return self.project(coordinates_of(rows, geometry, 1))
 
 
 def _product(left: np.ndarray, right: np.ndarray, threads: int) -> np.ndarray:
     factor, left, origin = Factor(right), np.ascontiguousarray(left, np.float32), np.zeros(left.shape[1])
-    out = np.empty((len(left), right.shape[1]), np.float32)
-    run_spans(lambda a, b: np.copyto(out[a:b], factor.multiplied(left[a:b], origin)), len(left), 96, threads)
+    out, lines = np.empty((len(left), right.shape[1]), np.float32), 48 * (1 + 2**18 // right.size)
+    run_spans(lambda a, b: np.copyto(out[a:b], factor.multiplied(left[a:b], origin)), len(left), lines, threads)
     return out
 
 
-def _principal_axes(sample: np.ndarray, threads: int) -> np.ndarray:
+def _principal_axes(sample: np.ndarray, count: int, threads: int) -> np.ndarray:
     """Nearly orthonormal lines, most important first, from one round of subspace iteration on a centred sample."""
-    start = sample.T if sample.shape[1] <= 1.5 * MOST_AXES else _product(sample[:MOST_AXES], sample.T, threads)
+    start = sample.T if sample.shape[1] <= 1.25 * count else _product(sample, sample[:count].T, threads).T
     spanning = _product(start, sample, threads).astype(np.float64)
     with one_blas_thread():
         values, vectors = np.linalg.eigh(spanning @ spanning.T)
-        kept = np.flatnonzero(values > 1e-13 * values[-1])[::-1][:MOST_AXES]
-        return ((vectors[:, kept] / np.sqrt(values[kept])).T @ spanning).astype(np.float32)
+        kept = np.flatnonzero(values > 1e-13 * values[-1])[::-1][:count]
+        axes = np.zeros((count, sample.shape[1]), np.float32)
+        axes[: len(kept)] = (vectors[:, kept] / np.sqrt(values[kept])).T @ spanning
+    return axes
 
 
-def _projected(base: Geometry, centre: np.ndarray, factor: Factor, rows: np.ndarray) -> np.ndarray:
-    return factor.multiplied(coordinates_of(rows, base, 1), centre)
+def _squared_distances(witnesses: np.ndarray) -> np.ndarray:
+    """(witnesses after the probes, PROBES), for witnesses that lie about the origin."""
+    squares = np.einsum("ij,ij->i", witnesses, witnesses)
+    return squares[PROBES:, None] + squares[:PROBES] - 2 * (witnesses[PROBES:] @ witnesses[:PROBES].T)
 
 
-def _size(base: Geometry, centre: np.ndarray, floor: float, rows: np.ndarray) -> np.ndarray:
-    offsets = coordinates_of(rows, base, 1) - centre
-    return np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) + floor
+class Trial:
+    """Up to `most` principal axes of a sample of some points, and how well they would serve."""
 
-
-class Rotation:
-    """The principal axes of some points. Their coordinates must lie well within float32's range."""
-
-    def __init__(self, points: Points) -> None:
-        witnesses = min(WITNESSES, points.count // 16)
-        sample = points.sample(min(points.count, witnesses + min(TEACHERS, 12 * points.columns)))
-        self.base, self.centre = points.geometry, np.median(sample[:33], axis=0).astype(np.float64)
-        teachers = sample[witnesses:] - self.centre.astype(np.float32)
-        # Scaled alike, so that no outlier claims an axis and no product leaves the range.
-        teachers /= np.sqrt(np.einsum("ij,ij->i", teachers, teachers))[:, None] + np.float32(1e-15)
-        self.axes = _principal_axes(teachers - teachers.mean(axis=0), points.threads)
-        self.witnesses = Factor(self.axes.T).multiplied(sample[:witnesses], self.centre)
-        # By Gershgorin's theorem, no projection stretches a vector by more than this.
-        wide = self.axes.astype(np.float64)
-        with one_blas_thread():
-            self.stretch = float(np.sqrt(np.abs(wide @ wide.T).sum(axis=1).max(initial=1) + 1e-9))
-
-    def geometry(self, axes: int) -> Geometry:
-        """The base geometry, seen along the leading `axes` axes."""
-        base, factor = self.base, Factor(self.axes[:axes].T)
-        error = self.stretch * (np.sqrt(axes) * factor.rounding + base.error)
-        # The base's error is relative to the distance from the origin, which is at most the centre's more.
-        floor = self.stretch * base.error / error * float(np.linalg.norm(self.centre)) + 1e-25
-        return base._replace(
-            factor=base.factor * self.stretch,
-            faithful=False,
-            embed=partial(_projected, base, self.centre, factor),
-            error=error,
-            size=partial(_size, base, self.centre, floor),
+    def __init__(self, points: Points, most: int) -> None:
+        witnesses, teachers = min(1024, points.count // 32), min(2048, 8 * points.columns, points.count // 8)
+        sample = points.sample(PROBES + witnesses + teachers)
+        self.centre = np.sort(sample[:33], axis=0)[16].astype(np.float64)
+        sample = np.clip(
+            sample - self.centre.astype(sample.dtype if sample.dtype.kind == "f" else np.float32), -1e15, 1e15
         )
+        sample = sample.astype(np.float32, copy=False)
+        self.witnesses, self.rows, sample = sample[teachers:], points.count, sample[:teachers]
+        # Scaled alike, so that no outlier claims an axis.
+        sample /= np.sqrt(np.einsum("ij,ij->i", sample, sample))[:, None] + np.float32(1e-15)
+        self.axes = _principal_axes(sample - sample.mean(axis=0), most, points.threads)
 
-    def survivors(self, probes: np.ndarray, limits: np.ndarray, widths: np.ndarray) -> np.ndarray:
-        """For each number of axes in `widths`, the share of rows that it could not rule out for the probe queries."""
-        geometry = self.geometry(len(self.axes))
-        points = coordinates_of(probes, geometry, 1)
-        reaches = geometry.factor * (np.sqrt(limits) if geometry.root else limits) + slack_of(points, probes, geometry)
-        survivors = np.zeros(len(widths))
-        with np.errstate(over="ignore"):
-            for point, reach in zip(points, reaches, strict=True):
-                squares = np.square(self.witnesses[:, : widths[-1]] - point[: widths[-1]])
-                costs = np.add.reduceat(squares, np.r_[0, widths[:-1]], axis=1).cumsum(axis=1)
-                survivors += (costs <= np.square(reach * SCREEN_LOOSENESS)).sum(axis=0)
-        return survivors / (len(points) * len(self.witnesses))
+    def survivors(self) -> np.ndarray:
+        """The share of rows that the first 16, 32, ... axes would fail to rule out in a usual search."""
+        with one_blas_thread():
+            nearest = np.partition(_squared_distances(self.witnesses), [0, RANK - 1], axis=0)[[0, RANK - 1]]
+            first, later = np.maximum(nearest, 1e-30).astype(np.float64)
+            shrinking = math.log(self.rows / (USUAL_K * len(self.witnesses)), RANK) * np.log(first / later).mean()
+            limits, shares = (first * math.exp(shrinking) * GATE_LOOSENESS).astype(np.float32), []
+            projected, costs = self.witnesses @ self.axes.T, np.float32(0)
+            for axis in range(0, len(self.axes), AXES_TOGETHER):
+                costs = costs + _squared_distances(projected[:, axis : axis + AXES_TOGETHER])
+                shares.append(np.count_nonzero(costs <= limits) / costs.size)
+        return np.array(shares)
+
+    def rotation(self, axes: int) -> Rotation:
+        return Rotation(self.axes[:axes], self.centre)

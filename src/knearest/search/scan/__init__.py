@@ -3,24 +3,28 @@
 Rows lie in blocks of neighbours, each with its own box and frame. A batch of queries visits the blocks, near ones
 first. The queries that a block's box does not rule out are encoded in its frame, and run against its tiles.
 No matrix of distances is written: a tile's results are compared with each query's threshold at once.
-"""
 
-from typing import Any
+In L2 a cheaper gate may stand before the screen. The gate and the boxes see the *guide* coordinates, which are the
+screen's own or, after a rotation, the leading principal axes.
+"""
 
 import numpy as np
 
-from knearest.compiled.memory import aligned_zeros
+from knearest.compiled.threads import run_in_stages
 from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector
 from knearest.search.coordinates import Points
-from knearest.search.engine import Engine, check_range, padded
+from knearest.search.engine import Engine, padded
 from knearest.search.ordering import spare_for
-from knearest.search.partition import for_cells, partition
-from knearest.search.scan.blocks import Blocks, encoder
-from knearest.search.scan.visits import PARTY, Visitors, searcher
+from knearest.search.partition import Splits, find_leaves, partition
+from knearest.search.rotation import Rotation
+from knearest.search.scan.blocks import Layout, encode_blocks
+from knearest.search.scan.visitors import new_visitors
+from knearest.search.scan.visits import Queries, searcher
 from knearest.search.screens import counts, norms
-from knearest.search.screens.screen import LANES, QUERY_TERMS, ROW_TERMS
+from knearest.search.screens.gate import GATE
+from knearest.search.screens.screen import LANES
 
 SCREENS = {
     Space.L1: norms.L1_SCREEN,
@@ -29,57 +33,47 @@ SCREENS = {
     Space.UNEQUAL: counts.UNEQUAL_SCREEN,
     Space.PRESENT_L2: counts.PRESENT_SCREEN,
 }
-SPARE_BYTES = 64  # an encoder may write this far past the end of its line
+SCREEN_TOLL, GATE_TOLL = 24, 4  # what a pair costs beyond its columns, in columns
+SAMPLES_A_BLOCK = 24
 
 
 class Scan(Engine):
     geometry: Geometry
+    splits: Splits
 
-    def __init__(self, points: Points, block_rows: int) -> None:
-        geometry, columns, cells = points.geometry, points.columns, partition(points, block_rows, 24)
-        self.geometry, self.screen, self.splits = geometry, SCREENS[geometry.space], cells.splits
-        sizes = np.diff(cells.starts)
-        first_tiles = np.r_[0, np.cumsum(-(-sizes // TILE_ROWS))]
-        nodes, tiles, line_bytes = (
-            len(sizes),
-            first_tiles[-1],
-            self.screen.recipe.line_bytes(self.screen.payload(columns)),
+    def __init__(
+        self, points: Points, block_rows: int, guides: Points | None = None, rotation: Rotation | None = None
+    ) -> None:
+        """`guides` are the coordinates for a gate: `points` themselves, or what `rotation` makes of them."""
+        screen = SCREENS[points.geometry.space]
+        cells = partition(guides or points, block_rows, SAMPLES_A_BLOCK, rotation and 2 * TILE_ROWS)
+        fine = encode_blocks(points, cells, screen.rows)
+        coarse = encode_blocks(guides, cells, GATE) if guides else fine
+        self.layout = Layout(
+            int(points.geometry.space),
+            cells.starts,
+            cells.members,
+            fine,
+            coarse,
+            guides is not None,
+            (coarse.columns + GATE_TOLL) / (fine.columns + SCREEN_TOLL),
+            (rotation.stretch if rotation else 1.0) * (1 + 1e-12),
         )
-        self.width = padded(columns, LANES)
-        self.count, self.work_a_query = points.count, points.count * (line_bytes + 24)
-        self.best_batch = min(max(2**18 // line_bytes, 96), 384) // TILE_QUERIES * TILE_QUERIES
-        self.blocks = Blocks(
-            cells,
-            columns,
-            int(geometry.space),
-            line_bytes,
-            first_tiles,
-            np.zeros((nodes, 3, self.width)),
-            np.ones(nodes),
-            np.zeros((nodes, 2)),
-            aligned_zeros(tiles * TILE_ROWS * line_bytes, np.uint8),
-            aligned_zeros(tiles * ROW_TERMS * TILE_ROWS, np.float32).reshape(tiles, ROW_TERMS, TILE_ROWS),
+        self.geometry, self.splits, self.rotation = points.geometry, cells.splits, rotation
+        self.width, self.work_a_query = padded(points.columns, LANES), points.count * (fine.line_bytes + SCREEN_TOLL)
+        self.best_batch = min(max(2**18 // coarse.line_bytes, 96), 384) // TILE_QUERIES * TILE_QUERIES
+        self.search = searcher(screen)
+
+    def homes_of(self, points: np.ndarray, threads: int) -> np.ndarray:
+        if len(points) == 1:  # the route starts at the nearest block anyway
+            return np.zeros(1, np.int32)
+        if (rotation := self.rotation) is None:
+            return super().homes_of(points, threads)
+        return find_leaves(
+            self.splits, lambda start, stop: rotation.project(points[start:stop]), *points.shape, threads
         )
-        encode = encoder(self.screen)
-
-        def encode_cells(*cells: Any) -> None:
-            encode(self.blocks, *cells, np.zeros(4 * self.width), np.zeros(line_bytes + SPARE_BYTES, np.uint8))
-
-        for_cells(points, cells, encode_cells)
-        check_range(self.blocks.boxes)
-        self.search = searcher(self.screen)
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
-        room = len(points) + TILE_QUERIES
-        visitors = Visitors(
-            np.empty(room, np.int32),
-            np.zeros(room * self.blocks.line_bytes, np.uint8),
-            np.zeros(room + PARTY, np.int32),
-            np.zeros((room, QUERY_TERMS), np.float32),
-            np.empty((room, 2)),
-            aligned_zeros(room * TILE_ROWS, np.float32) if room > PARTY else np.zeros(room * TILE_ROWS, np.float32),
-            np.empty(self.width, np.float32),
-            np.empty(self.blocks.line_bytes + SPARE_BYTES, np.uint8),
-        )
-        route = spare_for(len(self.blocks.units))
-        self.search(self.blocks, collector, points, homes, route, visitors)
+        guides, slack = self.rotation.place(points) if self.rotation else (points, np.zeros(len(points)))
+        route, visitors = spare_for(len(self.layout.starts)), new_visitors(self.layout, len(points))
+        run_in_stages(self.search, self.layout, collector, Queries(points, guides, slack, homes), route, visitors)

@@ -1,47 +1,74 @@
 """The scan's blocks: rows that lie together, encoded in one frame and packed in tiles."""
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from knearest.compiled.jit import Compiled, kernel, specialized, step
-from knearest.compiled.memory import load, pointer, reinterpret, scratch, store
-from knearest.compiled.tiles import TILE_ROWS, interleave
+from knearest.compiled.memory import aligned_zeros, load, pointer, reinterpret, scratch, store
+from knearest.compiled.tiles import place_in_tile
 from knearest.compiled.vector import splat
-from knearest.metrics.geometry import Space
-from knearest.search.partition import Cells, box_cost, fetch_row, grow_box
-from knearest.search.screens.screen import LANES, Frame, Screen
+from knearest.metrics.geometry import NORMS, Space
+from knearest.search.coordinates import Points
+from knearest.search.engine import check_range, padded
+from knearest.search.partition import Cells, box_cost, fetch_row, for_cells, grow_box
+from knearest.search.screens.screen import LANES, Encoding, Frame
 
 WITNESSES = 48  # rows that decide a block's centre and unit
+SPARE_BYTES = 64  # an encoder may write this far past the end of its line
 
 
 class Blocks(NamedTuple):
-    cells: Cells
+    """The rows of every cell, in one encoding."""
+
     columns: int
-    space: int
     line_bytes: int
     first_tiles: np.ndarray  # for each node, as are the next three
     boxes: np.ndarray  # (nodes, 3, padded columns): the low corner, the high corner and the centre
     units: np.ndarray
     extremes: np.ndarray
-    codes: np.ndarray  # (tiles, line_bytes × TILE_ROWS)
-    terms: np.ndarray  # (tiles, ROW_TERMS, TILE_ROWS)
+    codes: np.ndarray  # (tiles, line_bytes × rows of a tile)
+    terms: np.ndarray  # (tiles, terms, rows of a tile)
+
+
+class Layout(NamedTuple):
+    """All that a search reads of a scan's rows."""
+
+    space: int
+    starts: np.ndarray  # this and the next as in `Cells`
+    members: np.ndarray
+    screen: Blocks
+    guide: Blocks  # the gate's, or with no gate the screen's again
+    gated: bool
+    gate_share: float  # the gate's time for a pair, over the screen's
+    stretch: float  # the most by which the guide's coordinates exaggerate a distance
+
+
+def encode_blocks(points: Points, cells: Cells, encoding: Encoding) -> Blocks:
+    sizes, tile_rows = np.diff(cells.starts), encoding.recipe.tile_rows
+    first_tiles = np.r_[0, np.cumsum(-(-sizes // tile_rows))]
+    nodes, places, width = len(sizes), first_tiles[-1] * tile_rows, padded(points.columns, LANES)
+    line_bytes = encoding.recipe.line_bytes(encoding.column_bytes * points.columns)
+    frames = np.zeros((nodes, 3, width)), np.ones(nodes), np.zeros((nodes, 2))
+    tiles = aligned_zeros(places * line_bytes, np.uint8), aligned_zeros(places * encoding.terms, np.float32)
+    blocks = Blocks(points.columns, line_bytes, first_tiles, *frames, *tiles)
+    encode = _encoder(encoding, points.geometry.space in NORMS)
+
+    def encode_cells(*task: Any) -> None:
+        encode(blocks, cells.starts, *task, np.zeros(4 * width), np.zeros(line_bytes + SPARE_BYTES, np.uint8))
+
+    for_cells(points, cells, encode_cells)
+    check_range(blocks.boxes)
+    return blocks
 
 
 @step
 def frame_of(blocks: Blocks, node: int, local: Any) -> Frame:
     width = blocks.boxes.shape[2]
-    box = pointer(blocks.boxes, 3 * node * width)
-    return Frame(
-        blocks.columns,
-        width,
-        pointer(box, 2 * width),
-        box,
-        blocks.units[node],
-        pointer(blocks.extremes, 2 * node),
-        local,
-    )
+    box, extremes = pointer(blocks.boxes, 3 * node * width), pointer(blocks.extremes, 2 * node)
+    return Frame(blocks.columns, width, pointer(box, 2 * width), box, blocks.units[node], extremes, local)
 
 
 @step
@@ -57,10 +84,12 @@ def _widen(points: np.ndarray, line: int, point: Any) -> None:
 
 
 @step
-def _fit_frame(points: np.ndarray, members: Any, count: int, blocks: Blocks, node: int, work: Any) -> None:
+def _fit_frame(
+    points: np.ndarray, members: Any, count: int, blocks: Blocks, node: int, margins: Any, work: Any
+) -> None:
     """Choose a block's centre and unit from three groups of its rows, by medians, so that outliers move neither."""
     width, point, zeros = blocks.boxes.shape[2], work, splat(0.0, LANES)
-    centre, sums, reaches = pointer(blocks.boxes, (3 * node + 2) * width), pointer(work, width), scratch(np.float64, 3)
+    centre, sums, units = pointer(blocks.boxes, (3 * node + 2) * width), pointer(work, width), scratch(np.float64, 3)
     for at in range(0, 3 * width, LANES):
         store(sums, at, zeros)
     for witness in range(WITNESSES):
@@ -69,20 +98,29 @@ def _fit_frame(points: np.ndarray, members: Any, count: int, blocks: Blocks, nod
             store(sums, witness % 3 * width + at, load(sums, witness % 3 * width + at, LANES) + load(point, at, LANES))
     for axis in range(width):
         centre[axis] = _median_of_three(sums[axis], sums[width + axis], sums[2 * width + axis]) / (WITNESSES // 3)
-    reaches[0] = reaches[1] = reaches[2] = 0.0
+    units[0] = units[1] = units[2] = 0.0
     for witness in range(WITNESSES):
         _widen(points, members[witness * count // WITNESSES], point)
-        reaches[witness % 3] = max(reaches[witness % 3], box_cost(Space.MAX, point, centre, centre, width, zeros))
-    usual, widest = _median_of_three(reaches[0], reaches[1], reaches[2]), max(reaches[0], reaches[1], reaches[2])
-    blocks.units[node] = max(1.2 * (usual if usual else widest if widest else 1.0), 1e-150)
+        unit = margins[0] * box_cost(Space.MAX, point, centre, centre, width, zeros)
+        if margins[1]:
+            unit = max(unit, margins[1] * math.sqrt(box_cost(Space.L2, point, centre, centre, width, zeros)))
+        units[witness % 3] = max(units[witness % 3], unit)
+    usual, widest = _median_of_three(units[0], units[1], units[2]), max(units[0], units[1], units[2])
+    blocks.units[node] = min(max(usual if usual else widest if widest else 1.0, 1e-150), 1e151)
 
 
 @cache
-def encoder(screen: Screen) -> Compiled:
-    encode_row, group = screen.encode_row, screen.recipe.group
+def _encoder(encoding: Encoding, framed: bool) -> Compiled:
+    encode_row, margins, terms = encoding.encode_row, encoding.margins, encoding.terms
+    group, tile_rows, word = (
+        encoding.recipe.group,
+        encoding.recipe.tile_rows,
+        np.dtype(f"i{encoding.recipe.group}").type,
+    )
 
     def encode(
         blocks: Blocks,
+        starts: np.ndarray,
         points: np.ndarray,
         members: np.ndarray,
         first_node: int,
@@ -90,26 +128,27 @@ def encoder(screen: Screen) -> Compiled:
         work: np.ndarray,
         line: np.ndarray,
     ) -> None:
-        ahead, width, starts, point = (
-            2 + 128 // blocks.columns,
-            blocks.boxes.shape[2],
-            blocks.cells.starts,
-            pointer(work, 0),
-        )
+        ahead, width, point = 2 + 128 // blocks.columns, blocks.boxes.shape[2], pointer(work, 0)
         for node in range(first_node, stop_node):
-            start, count = starts[node] - starts[first_node], starts[node + 1] - starts[node]
-            framed, rows = count > 0 and blocks.space <= Space.MAX, pointer(members, start)
-            if framed:
-                _fit_frame(points, rows, count, blocks, node, point)
+            rows, count = pointer(members, starts[node] - starts[first_node]), starts[node + 1] - starts[node]
+            if framed and count:
+                _fit_frame(points, rows, count, blocks, node, margins, point)
             frame = frame_of(blocks, node, reinterpret(pointer(work, width), np.float32))
             for at in range(count):
                 fetch_row(points, rows[min(at + ahead, count - 1)])
                 _widen(points, rows[at], point)
                 if framed:
                     grow_box(point, frame.box, width, splat(0.0, LANES), at == 0)
-                tile, place = blocks.first_tiles[node] + at // TILE_ROWS, at % TILE_ROWS
-                blocks.terms[tile, 0, place], blocks.terms[tile, 1, place] = encode_row(frame, point, pointer(line, 0))
-                codes = pointer(blocks.codes, tile * TILE_ROWS * blocks.line_bytes)
-                interleave(pointer(line, 0), blocks.line_bytes, group, codes, place, TILE_ROWS)
+                first, place = (
+                    (blocks.first_tiles[node] + at // tile_rows) * tile_rows,
+                    place_in_tile(at % tile_rows, group),
+                )
+                own_terms = encode_row(frame, point, pointer(line, 0))
+                if terms:
+                    blocks.terms[first * terms + place], blocks.terms[first * terms + tile_rows + place] = own_terms
+                groups = reinterpret(pointer(line, 0), word)
+                tile = reinterpret(pointer(blocks.codes, first * blocks.line_bytes + place * group), word)
+                for index in range(blocks.line_bytes // group):
+                    tile[index * tile_rows] = groups[index]
 
-    return kernel(specialized(encode, screen.name))
+    return kernel(specialized(encode, encoding.name))

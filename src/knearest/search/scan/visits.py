@@ -5,81 +5,75 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import Compiled, fixed_kernel, specialized, step, unrolled
-from knearest.compiled.memory import load, pointer, store
-from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS, interleave, tile_operation
-from knearest.compiled.vector import any_within, bits, bits_within, first_bits, lowest_bit, splat
+from knearest.compiled.jit import Compiled, kernel, specialized, step, unrolled
+from knearest.compiled.memory import load, pointer, reinterpret, store
+from knearest.compiled.tiles import (
+    GATE_PARTS,
+    GATE_PRODUCT,
+    PART_BITS,
+    TILE_QUERIES,
+    TILE_ROWS,
+    gate_operation,
+    tile_operation,
+)
+from knearest.compiled.vector import any_within, first_bits, lowest_bit, splat
 from knearest.metrics.geometry import Space
-from knearest.search.collector import Collector, begin, candidate, candidates_of, finish, is_due, settle, state_of
+from knearest.search.collector import MOST_EFFORT, Collector, begin, candidate, finish, state_of
 from knearest.search.ordering import LOW_HALF, arrange
 from knearest.search.partition import box_cost
-from knearest.search.scan.blocks import Blocks, frame_of
+from knearest.search.scan.blocks import Layout, frame_of
+from knearest.search.scan.visitors import (
+    BASE,
+    GAIN,
+    GATE_TERMS,
+    NUMBERS,
+    PARTY,
+    THRESHOLD,
+    Visitors,
+    gate_line_of,
+    gate_reach,
+    line_of,
+    offer_hits,
+    passers,
+    set_gate_threshold,
+    set_screen_threshold,
+)
+from knearest.search.screens import gate
 from knearest.search.screens.screen import LANES, QUERY_TERMS, ROW_TERMS, Frame, Screen
 
-PARTY = 64  # visitors whose hits fit in one word
-THRESHOLD = QUERY_TERMS - 1
+GATE_ROWS, GATE_GROUP = GATE_PRODUCT.tile_rows, GATE_PRODUCT.group
+FEW = 3  # up to this many queries run through a tile faster one by one
+# Once the gate has wasted the time of screening MOST_WASTE tiles, it rests for so many of its own.
+MOST_WASTE, REST = 8.0, 32
+
+_run_gate, _run_gate_for_one = gate_operation(), gate_operation(1)
 
 
-class Visitors(NamedTuple):
-    """Scratch for the queries that visit one block."""
+class Queries(NamedTuple):
+    """A sorted batch."""
 
-    queries: np.ndarray
-    codes: np.ndarray
-    passed: np.ndarray
-    terms: np.ndarray  # (queries, QUERY_TERMS); the last is the threshold
-    scales: np.ndarray  # (queries, 2): gain and base
-    lower: np.ndarray  # (queries, TILE_ROWS), for the present tile
-    local: np.ndarray
-    line: np.ndarray
-
-
-@step
-def _set_threshold(visitors: Visitors, visitor: int, bound: float) -> None:
-    """A float32 that is within the true threshold is within the rounded one too, since rounding keeps order."""
-    scales = pointer(visitors.scales, 2 * visitor)
-    pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD] = bound / scales[0] - scales[1]
+    points: np.ndarray  # the screen's coordinates
+    guides: np.ndarray  # the coordinates of the boxes and the gate
+    slack: np.ndarray  # of the latter
+    homes: np.ndarray
 
 
 @step
-def _offer_hits(collector: Collector, visitors: Visitors, visitor: int, rows: Any, real: int) -> None:
-    """Offer the rows of a tile that passed a visitor's threshold. `real` has a bit for each row that is not padding."""
-    query = np.int64(pointer(visitors.queries, visitor)[0])
-    state, scales = state_of(collector, query), pointer(visitors.scales, 2 * visitor)
-    lower = pointer(visitors.lower, visitor * TILE_ROWS)
-    hits = bits_within(load(lower, 0, TILE_ROWS), pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD]) & real
-    candidates, pending, gain, base = candidates_of(collector, query), state.pending, scales[0], scales[1]
-    while hits:
-        place = lowest_bit(hits)
-        candidates[pending] = candidate(gain * (lower[place] + base), rows[place])
-        hits, pending = hits & hits - 1, pending + 1
-    state.pending = pending
-    if is_due(state):
-        settle(collector, query, query)
-        _set_threshold(visitors, visitor, state.bound)
-
-
-@step
-def _row_terms(blocks: Blocks, tile: int) -> tuple[Any, Any]:
-    start = tile * ROW_TERMS * TILE_ROWS
-    return load(blocks.terms, start, TILE_ROWS), load(blocks.terms, start + TILE_ROWS, TILE_ROWS)
-
-
-@step
-def _plan_route(blocks: Blocks, points: np.ndarray, homes: np.ndarray, route: np.ndarray) -> int:
-    """List the blocks to visit for a sorted batch, and return their number.
+def _plan_route(layout: Layout, queries: Queries, route: np.ndarray) -> int:
+    """List the blocks to visit, and return their number.
 
     The queries' own blocks come first, as ~node, so that their bounds are tight for the rest, which come nearest first.
     """
-    nodes, width, own, count = len(blocks.units), blocks.boxes.shape[2], 0, 0
+    nodes, width, homes, own, count = len(layout.guide.units), layout.guide.boxes.shape[2], queries.homes, 0, 0
     for query in range(len(homes)):
         if query == 0 or homes[query] != homes[query - 1]:
             route[own] = ~homes[query]
             own += 1
-    tags, middle = pointer(route, own), pointer(points, len(homes) // 2 * width)
+    tags, middle = pointer(route, own), line_of(queries.guides, len(homes) // 2)
     for node in range(nodes):
-        if blocks.cells.starts[node] < blocks.cells.starts[node + 1]:
-            centre = pointer(blocks.boxes, (3 * node + 2) * width)
-            tags[count] = candidate(box_cost(blocks.space, middle, centre, centre, width, splat(0.0, LANES)), node)
+        if layout.starts[node] < layout.starts[node + 1]:
+            centre = pointer(layout.guide.boxes, (3 * node + 2) * width)
+            tags[count] = candidate(box_cost(layout.space, middle, centre, centre, width, splat(0.0, LANES)), node)
             count += 1
     arrange(tags, count, 0, count, pointer(tags, nodes))
     for at in range(count):
@@ -87,90 +81,171 @@ def _plan_route(blocks: Blocks, points: np.ndarray, homes: np.ndarray, route: np
     return own + count
 
 
-@cache
-def searcher(screen: Screen) -> Compiled:
-    encode_query, lower_bounds = screen.encode_query, screen.lower_bounds
-    group, run_tile, run_tile_for_one = (
-        screen.recipe.group,
-        tile_operation(screen.recipe),
-        tile_operation(screen.recipe, 1),
-    )
+@step
+def _admit(
+    layout: Layout, queries: Queries, query: int, bound: float, guide: Frame, visitors: Visitors, at: int
+) -> int:
+    """Make a query the visitor numbered `at`, unless the block's box rules it out. Returns 1 or 0."""
+    point, reach = line_of(queries.guides, query), 0.0
+    if layout.gated:
+        reach = gate_reach(layout, bound)
+        bound = (reach + queries.slack[query]) ** 2
+    high, zeros = pointer(guide.box, guide.width), splat(0.0, LANES)
+    if layout.space <= Space.MAX and box_cost(layout.space, point, guide.box, high, guide.width, zeros) > bound:
+        return 0
+    numbers = pointer(visitors.numbers, at * NUMBERS)
+    visitors.queries[at], numbers[GAIN] = query, 0.0
+    if layout.gated:
+        line, groups = reinterpret(guide.local, np.int32), gate_line_of(visitors, at)
+        gate.encode_query(guide, point, queries.slack[query], reinterpret(line, np.uint8), pointer(numbers, GATE_TERMS))
+        for group in range(1, layout.guide.line_bytes // GATE_GROUP):
+            groups[group * TILE_QUERIES] = line[group]
+        set_gate_threshold(visitors, at, reach)
+    return 1
 
-    def admit(blocks: Blocks, frame: Frame, point: Any, bound: float, visitors: Visitors, visitor: int) -> bool:
-        """Encode a query as a visitor of a block, unless the block's box rules it out."""
-        floor = 0.0
-        if blocks.space <= Space.MAX:
-            floor = box_cost(
-                blocks.space, point, frame.box, pointer(frame.box, frame.width), frame.width, splat(0.0, LANES)
-            )
-        if floor > bound:
-            return False
-        line, scales, place = pointer(visitors.line, 0), pointer(visitors.scales, 2 * visitor), visitor % TILE_QUERIES
-        scales[0], scales[1] = encode_query(frame, point, floor, line, pointer(visitors.terms, visitor * QUERY_TERMS))
-        tile = pointer(visitors.codes, (visitor - place) * blocks.line_bytes)
-        interleave(line, blocks.line_bytes, group, tile, place, TILE_QUERIES)
-        _set_threshold(visitors, visitor, bound)
-        return True
 
-    def bound(member: int, results: Any, frame: Frame, row_terms: Any, terms: Any, lower: Any, passed: Any) -> None:
-        """Bound a tile's rows for one visitor, and note whether any passes. No branch depends on the data."""
-        own = pointer(terms, member * QUERY_TERMS)
-        bounds = lower_bounds(frame, results, row_terms[0], row_terms[1], own)
-        passed[member] = any_within(bounds, own[THRESHOLD])
-        store(lower, member * TILE_ROWS, bounds)
+@step
+def _pass_gate(layout: Layout, tile: int, visitors: Visitors, present: int) -> Any:
+    """Write each visitor's verdict on a tile of the gate. Returns the AND of the verdicts, or less."""
+    size, lines, verdicts = layout.guide.line_bytes, pointer(visitors.gate_tiles, 0), pointer(visitors.verdicts, 0)
+    rows, groups, leader = pointer(layout.guide.codes, tile * GATE_ROWS * size), size // GATE_GROUP, 0
+    while leader + FEW < present:
+        _run_gate(rows, lines, groups, pointer(verdicts, leader))
+        leader, lines = leader + TILE_QUERIES, pointer(lines, groups * TILE_QUERIES)
+    common = 0 if leader else -1
+    for member in range(present - leader):
+        common &= _run_gate_for_one(rows, pointer(lines, member), groups, pointer(verdicts, leader + member))
+    return common
 
-    bound_each = unrolled(step(specialized(bound, screen.name)))
 
-    def sift(blocks: Blocks, frame: Frame, tile: int, visitors: Visitors, present: int) -> None:
-        line_bytes, codes = blocks.line_bytes, pointer(blocks.codes, tile * TILE_ROWS * blocks.line_bytes)
-        for leader in range(0, present, TILE_QUERIES):
-            lower, terms = pointer(visitors.lower, leader * TILE_ROWS), pointer(visitors.terms, leader * QUERY_TERMS)
-            lines, passed = pointer(visitors.codes, leader * line_bytes), pointer(visitors.passed, leader)
-            if leader + 1 < present:
-                bound_each(
-                    run_tile(codes, lines, line_bytes, lower), frame, _row_terms(blocks, tile), terms, lower, passed
-                )
+@step
+def _list_passers(visitors: Visitors, present: int, part: int) -> int:
+    count, mask = 0, np.int32(first_bits(PART_BITS) << part * PART_BITS)
+    for leader in range(0, present, PARTY):
+        word = passers(pointer(visitors.verdicts, 0), leader, present, mask)
+        while word:
+            pointer(visitors.listed, count)[0] = leader + lowest_bit(word)
+            word, count = word & word - 1, count + 1
+    return count
+
+
+def _sifter(screen: Screen) -> Any:
+    """The step that bounds a tile's rows for the first `count` listed visitors, and flags the entries with a hit."""
+    lower_bounds, name = screen.lower_bounds, screen.rows.name
+    run_tile, run_tile_for_one = tile_operation(screen.rows.recipe), tile_operation(screen.rows.recipe, 1)
+
+    def bound(member: int, results: Any, frame: Frame, row_terms: Any, visitors: Visitors, leader: int) -> None:
+        """No branch depends on the data."""
+        entry = leader + member
+        own = pointer(visitors.terms, pointer(visitors.listed, entry)[0] * QUERY_TERMS)
+        bounds = lower_bounds(frame, results, load(row_terms, 0, TILE_ROWS), load(row_terms, TILE_ROWS, TILE_ROWS), own)
+        pointer(visitors.misses, entry)[0] = ~any_within(bounds, own[THRESHOLD])
+        store(visitors.lower, entry * TILE_ROWS, bounds)
+
+    bound_each = unrolled(step(specialized(bound, name)))
+
+    def sift(layout: Layout, frame: Frame, tile: int, visitors: Visitors, count: int) -> None:
+        size, stride, lines, leader = layout.screen.line_bytes, visitors.lines.shape[1], pointer(visitors.lines, 0), 0
+        rows = pointer(layout.screen.codes, tile * TILE_ROWS * size)
+        row_terms = pointer(layout.screen.terms, tile * ROW_TERMS * TILE_ROWS)
+        while leader < count:
+            chosen, spare = pointer(visitors.listed, leader), pointer(visitors.lower, leader * TILE_ROWS)
+            if leader + FEW < count:
+                bound_each(run_tile(rows, size, lines, stride, chosen, spare), frame, row_terms, visitors, leader)
+                leader += TILE_QUERIES
             else:
                 bound_each(
-                    run_tile_for_one(codes, lines, line_bytes, lower),
-                    frame,
-                    _row_terms(blocks, tile),
-                    terms,
-                    lower,
-                    passed,
+                    run_tile_for_one(rows, size, lines, stride, chosen, spare), frame, row_terms, visitors, leader
                 )
+                leader += 1
 
-    admitted, sift_tile = step(specialized(admit, screen.name)), step(specialized(sift, screen.name))
+    return step(specialized(sift, name))
 
-    def search(
-        blocks: Blocks,
+
+def _visiter(screen: Screen) -> Any:
+    """The step that offers a block's rows to its visitors. It takes and returns the gate's waste."""
+    encode_query, sift = screen.encode_query, _sifter(screen)
+
+    def visit(
+        layout: Layout,
         collector: Collector,
         points: np.ndarray,
-        homes: np.ndarray,
-        route: np.ndarray,
+        node: int,
         visitors: Visitors,
-    ) -> None:
-        for query in range(len(homes)):
-            begin(collector, query)
-        for at in range(_plan_route(blocks, points, homes, route)):
-            stop = route[at]
-            node = ~stop if stop < 0 else stop
-            frame, present = frame_of(blocks, node, pointer(visitors.local, 0)), 0
-            for query in range(len(homes)):
-                if (homes[query] == node) == (stop < 0):
-                    point, visitors.queries[present] = pointer(points, query * frame.width), query
-                    present += admitted(blocks, frame, point, state_of(collector, query).bound, visitors, present)
-            start, count = blocks.cells.starts[node], blocks.cells.starts[node + 1] - blocks.cells.starts[node]
-            for first in range(0, count if present else 0, TILE_ROWS):
-                sift_tile(blocks, frame, blocks.first_tiles[node] + first // TILE_ROWS, visitors, present)
-                rows, real = pointer(blocks.cells.members, start + first), first_bits(count - first)
-                for leader in range(0, present, PARTY):
-                    passed = bits(load(visitors.passed, leader, PARTY) != 0) if present > 1 else visitors.passed[0] != 0
-                    passed &= first_bits(present - leader)
-                    while passed:
-                        _offer_hits(collector, visitors, leader + lowest_bit(passed), rows, real)
-                        passed &= passed - 1
-        for query in range(len(homes)):
-            finish(collector, query, query)
+        present: int,
+        waste: float,
+    ) -> float:
+        frame = frame_of(layout.screen, node, pointer(visitors.lower, 0))
+        start, rows, listed = (
+            layout.starts[node],
+            layout.starts[node + 1] - layout.starts[node],
+            pointer(visitors.listed, 0),
+        )
+        gating, everyone, resting = layout.gated, False, 0
+        for tile in range((rows + TILE_ROWS - 1) // TILE_ROWS):
+            if layout.gated and tile % GATE_PARTS == 0:
+                if waste > MOST_WASTE:
+                    waste, resting = MOST_WASTE - 1, REST
+                gating, resting = resting <= 0, resting - 1
+                opened = (
+                    gating
+                    and _pass_gate(layout, layout.guide.first_tiles[node] + tile // GATE_PARTS, visitors, present) != -1
+                )
+            count = present
+            if gating:
+                count = _list_passers(visitors, present, tile % GATE_PARTS) if opened else 0
+                waste = max(0.0, waste + layout.gate_share + count / present - 1)
+                if not count:
+                    everyone = False
+                    continue
+            for entry in range(0 if everyone and not gating else count):
+                listed[entry] = visitor = listed[entry] if gating else entry
+                numbers = pointer(visitors.numbers, visitor * NUMBERS)
+                if not numbers[GAIN]:
+                    query, terms = visitors.queries[visitor], pointer(visitors.terms, visitor * QUERY_TERMS)
+                    line = line_of(visitors.lines, visitor)
+                    numbers[GAIN], numbers[BASE] = encode_query(frame, line_of(points, query), line, terms)
+                    set_screen_threshold(visitors, visitor, state_of(collector, query).bound)
+            everyone = not gating
+            sift(layout, frame, layout.screen.first_tiles[node] + tile, visitors, count)
+            members, real = pointer(layout.members, start + tile * TILE_ROWS), first_bits(rows - tile * TILE_ROWS)
+            for leader in range(0, count, PARTY):
+                passed = passers(pointer(visitors.misses, 0), leader, count, np.int32(-1))
+                while passed:
+                    offer_hits(layout, collector, visitors, leader + lowest_bit(passed), members, real)
+                    passed &= passed - 1
+        return waste
 
-    return fixed_kernel(specialized(search, screen.name))
+    return step(specialized(visit, screen.rows.name))
+
+
+@cache
+def searcher(screen: Screen) -> Compiled:
+    """A kernel for `run_in_stages`."""
+    visit = _visiter(screen)
+
+    def search(
+        layout: Layout, collector: Collector, queries: Queries, route: np.ndarray, visitors: Visitors, place: int
+    ) -> int:
+        count, waste = len(queries.homes), 0.0
+        for query in range(0 if place else count):
+            begin(collector, query)
+        for at in range(place, _plan_route(layout, queries, route)):
+            node = ~route[at] if route[at] < 0 else route[at]
+            guide, present, effort = frame_of(layout.guide, node, pointer(visitors.lower, 0)), 0, 0
+            for query in range(count):
+                state = state_of(collector, query)
+                effort += state.effort
+                if (queries.homes[query] == node) == (route[at] < 0):
+                    present += _admit(layout, queries, query, state.bound, guide, visitors, present)
+            if effort > MOST_EFFORT:
+                for query in range(count):
+                    state_of(collector, query).effort = 0
+                return at
+            if present:
+                waste = visit(layout, collector, queries.points, node, visitors, present, waste)
+        for query in range(count):
+            finish(collector, query, query)
+        return 0
+
+    return kernel(specialized(search, screen.rows.name))

@@ -8,7 +8,7 @@ from knearest.compiled import tiles
 from knearest.compiled.jit import step
 from knearest.compiled.memory import reinterpret
 from knearest.compiled.vector import maximum
-from knearest.search.screens.screen import Frame, Screen, float32_rounding
+from knearest.search.screens.screen import Encoding, Frame, Screen, float32_rounding
 
 # UNEQUAL. Each value becomes a byte. Equal values get equal bytes, so counting unequal bytes can only fall short.
 
@@ -23,7 +23,7 @@ def _hash_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
 
 
 @step
-def _hash_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
+def _hash_query(frame: Frame, point: Any, line: Any, terms: Any) -> tuple[float, float]:
     _hash_row(frame, point, line)
     return 1.0, float(frame.columns + 3 & -4)  # the padding is always equal
 
@@ -47,7 +47,7 @@ def _copy_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
 
 
 @step
-def _copy_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
+def _copy_query(frame: Frame, point: Any, line: Any, terms: Any) -> tuple[float, float]:
     terms[0] = _copy_row(frame, point, line)[0]
     return frame.columns * max(1 - 4 * float32_rounding(frame), 1e-9), -1e-30
 
@@ -58,7 +58,5 @@ def _present_bounds(frame: Frame, squares: Any, over_present: Any, _: Any, terms
     return squares * maximum(over_present, terms[0])
 
 
-UNEQUAL_SCREEN = Screen("unequal", tiles.EQUAL_BYTES, int, _hash_row, _hash_query, _unequal_bounds)
-PRESENT_SCREEN = Screen(
-    "present", tiles.PRESENT_SQUARES, lambda columns: 4 * columns, _copy_row, _copy_query, _present_bounds
-)
+UNEQUAL_SCREEN = Screen(Encoding("unequal", tiles.EQUAL_BYTES, _hash_row), _hash_query, _unequal_bounds)
+PRESENT_SCREEN = Screen(Encoding("present", tiles.PRESENT_SQUARES, _copy_row, 4), _copy_query, _present_bounds)

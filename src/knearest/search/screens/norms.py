@@ -26,14 +26,9 @@ from knearest.compiled.vector import (
     splat,
     total,
 )
-from knearest.search.screens.screen import LANES, Frame, Screen, float32_rounding
-
-
-@step
-def _to_frame(frame: Frame, values: Any, at: int, edge: float) -> Any:
-    offsets = convert((values - load(frame.centre, at, LANES)) * (1 / frame.unit), np.float32)
-    return minimum(maximum(offsets, -edge), edge)
-
+from knearest.metrics.geometry import Space
+from knearest.search.partition import box_cost
+from knearest.search.screens.screen import LANES, Encoding, Frame, Screen, float32_rounding, in_frame
 
 # L2. In the frame, a row x = s·codes + a residual of norm r, and likewise a query q. By Cauchy-Schwarz,
 #     q·x ≤ s_q s_x (codes·codes) + (|q| + r_q) r_x + r_q |x|,
@@ -54,7 +49,7 @@ def _quantize(frame: Frame, point: Any, line: Any, level: int, is_row: bool) -> 
     for start in range(0, frame.width, DOT_CHUNK):
         chunk = zeros
         for at in range(start, min(start + DOT_CHUNK, frame.width), LANES):
-            values = _to_frame(frame, load(point, at, LANES), at, 1e15)
+            values = in_frame(frame, load(point, at, LANES), at, 1e15)
             store(frame.local, at, values)
             widest, chunk = maximum(widest, magnitude(values)), fma(values, values, chunk)
         squares += chunk
@@ -91,7 +86,7 @@ def _l2_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
 
 
 @step
-def _l2_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
+def _l2_query(frame: Frame, point: Any, line: Any, terms: Any) -> tuple[float, float]:
     norm, scale, residual = _quantize(frame, point, line, QUERY_LEVEL, False)
     terms[0], terms[1] = -scale, -(norm + residual) * frame.extremes[0] - residual * frame.extremes[1]
     return 2 * frame.unit * frame.unit, _halved_square(frame, norm)
@@ -122,7 +117,7 @@ def _snap(frame: Frame, point: Any, line: Any, summed: bool) -> float:
         values = load(point, at, LANES)
         if summed:
             values = minimum(maximum(values, load(frame.box, at, LANES)), load(frame.box, frame.width + at, LANES))
-        steps = _to_frame(frame, values, at, 1.0) * GRID
+        steps = in_frame(frame, values, at, 1.0) * GRID
         codes = rounded(steps)
         residuals = residuals + magnitude(steps - codes) if summed else maximum(residuals, magnitude(steps - codes))
         store(line, at, convert(convert(codes + 128, np.int32), np.uint8))
@@ -133,12 +128,14 @@ def _grid_screen(name: str, recipe: Recipe, summed: bool) -> Screen:
     def encode_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
         return _snap(frame, point, line, summed), 0.0
 
-    def encode_query(frame: Frame, point: Any, floor: float, line: Any, terms: Any) -> tuple[float, float]:
-        size = frame.unit / GRID
-        return size, (min(floor / size, 1e300) * (1 - 1e-9) if summed else 0.0) - _snap(frame, point, line, summed)
+    def encode_query(frame: Frame, point: Any, line: Any, terms: Any) -> tuple[float, float]:
+        size, high, floor = frame.unit / GRID, pointer(frame.box, frame.width), 0.0
+        if summed:
+            floor = box_cost(Space.L1, point, frame.box, high, frame.width, splat(0.0, LANES))
+        return size, min(floor / size, 1e300) * (1 - 1e-9) - _snap(frame, point, line, summed)
 
     row_step, query_step = (step(specialized(function, name)) for function in (encode_row, encode_query))
-    return Screen(name, recipe, int, row_step, query_step, _grid_bounds)
+    return Screen(Encoding(name, recipe, row_step), query_step, _grid_bounds)
 
 
 @step
@@ -146,6 +143,6 @@ def _grid_bounds(frame: Frame, gaps: Any, residuals: Any, _: Any, terms: Any) ->
     return gaps - residuals
 
 
-L2_SCREEN = Screen("l2", tiles.DOT_PRODUCT, int, _l2_row, _l2_query, _l2_bounds)
+L2_SCREEN = Screen(Encoding("l2", tiles.DOT_PRODUCT, _l2_row), _l2_query, _l2_bounds)
 L1_SCREEN = _grid_screen("l1", tiles.SUM_OF_GAPS, summed=True)
 MAX_SCREEN = _grid_screen("max", tiles.WIDEST_GAP, summed=False)

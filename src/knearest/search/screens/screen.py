@@ -3,8 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from knearest.compiled.jit import step
+from knearest.compiled.memory import load
 from knearest.compiled.tiles import Recipe
+from knearest.compiled.vector import convert, maximum, minimum
 
 LANES = 16
 ROW_TERMS, QUERY_TERMS = 2, 4
@@ -22,15 +26,31 @@ class Frame(NamedTuple):
     local: Any  # float32 scratch, a line long
 
 
-class Screen(NamedTuple):
-    """For a query and a tile of rows, `gain * (lower_bounds(...) + base)` is at most each row's cost."""
+class Encoding(NamedTuple):
+    """How rows become the lines of a tile."""
 
     name: str
     recipe: Recipe
-    payload: Callable[[int], int]  # columns -> bytes
     encode_row: Callable[..., Any]  # (frame, point, line) -> its two terms
-    encode_query: Callable[..., Any]  # (frame, point, floor, line, terms) -> gain, base; `floor` is the box's cost
+    column_bytes: int = 1
+    terms: int = ROW_TERMS  # that are kept: both, or none
+    # A frame's unit is at least these multiples of its usual rows' reach from the centre, in a column and in L2.
+    margins: tuple[float, float] = (1.2, 0.0)
+
+
+class Screen(NamedTuple):
+    """For a query and a tile of rows, `gain * (lower_bounds(...) + base)` is at most each row's cost."""
+
+    rows: Encoding
+    encode_query: Callable[..., Any]  # (frame, point, line, terms) -> gain, base
     lower_bounds: Callable[..., Any]  # (frame, the tile's results, the rows' two terms, the query's terms) -> vector
+
+
+@step
+def in_frame(frame: Frame, values: Any, at: int, edge: float) -> Any:
+    """The LANES coordinates from column `at` on, in units from the centre, as float32 clipped to ±`edge`."""
+    offsets = convert((values - load(frame.centre, at, LANES)) * (1 / frame.unit), np.float32)
+    return minimum(maximum(offsets, -edge), edge)
 
 
 @step
