@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 
+from knearest.compiled.threads import run_in_stages
 from knearest.search.collector import Collector
 from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, check_range, padded
 from knearest.search.partition import for_cells, partition
-from knearest.search.tree import crowds
+from knearest.search.tree import packets
 from knearest.search.tree.climb import MOST_COLUMNS, search_singly
 from knearest.search.tree.leaves import BOX_LANES, LANES, Leaves, enclose, encode
 
@@ -20,7 +21,7 @@ LEAF_ROWS, SAMPLES_A_LEAF = 120, 8
 
 
 class Tree(Engine):
-    best_batch, most_slots = 8192, crowds.MOST_QUERIES
+    best_batch, most_slots = 8192, packets.LANES
 
     def __init__(self, points: Points, visited: float) -> None:
         """`visited` is the number of rows that a query is expected to look at."""
@@ -34,15 +35,20 @@ class Tree(Engine):
             columns,
             int(geometry.space),
             geometry.faithful,
+            1.0,
             np.zeros((nodes, 2, self.width)),
-            np.empty((nodes, 2)),
+            np.zeros((nodes, 2)),
             np.zeros(count * columns + LANES, np.uint16),
         )
         for_cells(points, cells, partial(encode, self.leaves))
         enclose(cells.splits.child, self.leaves.boxes, columns)
         check_range(self.leaves.boxes[0])
+        low, high = self.leaves.boxes[0]
+        self.leaves = self.leaves._replace(extent=max(float((high - low).max()), float(self.leaves.steps.max(0)[0])))
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
-        if crowds.may_serve(self.leaves, collector, homes):
-            crowds.search_crowds(self.leaves, collector, points, homes)
-        search_singly(self.leaves, collector, points, homes)
+        if packets.may_serve(self.leaves, collector, homes):
+            run_in_stages(packets.packet_searcher(self.leaves.space), self.leaves, collector, points, homes)
+            if collector.states["found"].all():
+                return
+        run_in_stages(search_singly, self.leaves, collector, points, homes)

@@ -24,6 +24,7 @@ from knearest.compiled.vector import (
 from knearest.metrics.geometry import Space
 from knearest.search.collector import (
     BURST,
+    MOST_EFFORT,
     Collector,
     begin,
     bound_of,
@@ -118,6 +119,7 @@ def _scan_leaf(
     state, columns, width = state_of(collector, query), leaves.columns, leaves.boxes.shape[2]
     start, per_step = np.int64(pointer(leaves.cells.starts, node)[0]), pointer(leaves.steps, 2 * node)[1]
     count = pointer(leaves.cells.starts, node)[1] - start
+    state.effort += count * columns
     local, costs = scratch(np.float32, MOST_COLUMNS), scratch(np.float32, PIECE)
     for at in range(0, width, BOX_LANES):
         offsets = load(point, at, BOX_LANES) - load(leaves.boxes, 2 * node * width + at, BOX_LANES)
@@ -179,8 +181,10 @@ def _climb(
 
 
 @fixed_kernel
-def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
-    """Queries come sorted, so each starts from a guess at its bound, taken from those before it.
+def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.ndarray, query: int) -> int:
+    """A kernel for `run_in_stages`.
+
+    Queries come sorted, so each starts from a guess at its bound, taken from those before it.
 
     A guess spares offering rows that nearer ones would replace. If the final bound exceeds it, rows may have been
     missed: the query is searched again without it, and later guesses are more generous.
@@ -189,9 +193,9 @@ def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, home
     no_ceilings = where(
         load(PLACES, 0, CEILINGS) < CEILINGS - collector.k, splat(np.float32(-np.inf), CEILINGS), np.inf
     )
-    query, usual, generosity, guess = 0, 0.0, 1.5, np.inf
+    effort, usual, generosity, guess = 0, 0.0, 1.5, np.inf
     while query < len(homes):
-        if state_of(collector, query).found:  # a crowd's search has served it
+        if state_of(collector, query).found:  # a packet's search has served it
             query += 1
             continue
         state = begin(collector, query)
@@ -219,4 +223,7 @@ def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, home
                 1 + (generosity - 1) * 0.985,
             )
             guess = usual * generosity
-        query += 1
+        query, effort = query + 1, effort + state.effort
+        if effort > MOST_EFFORT:
+            return query
+    return 0

@@ -28,6 +28,7 @@ class Leaves(NamedTuple):
     columns: int
     space: int
     faithful: bool
+    extent: float  # of the longest side of the root's box, or of the longest step
     boxes: np.ndarray  # (nodes, 2, padded columns)
     steps: np.ndarray  # for each leaf, the length of a step and its inverse
     codes: np.ndarray  # each leaf's (columns, rows), at its start × columns
