@@ -1,5 +1,7 @@
 """The planner's choices follow the data, and the paths that only large jobs take are exact too."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from oracle import all_distances, assert_nearest, check_index
@@ -9,7 +11,7 @@ from knearest import Index
 from knearest.search import planner
 from knearest.search.rotation import Trial
 from knearest.search.scan import Scan
-from knearest.search.tree import Tree, crowds
+from knearest.search.tree import Tree, packets
 
 
 @pytest.mark.parametrize(("shape", "engine"), [("normal", Scan), ("grid", Scan), ("sorted", Tree)])
@@ -56,18 +58,21 @@ def test_the_gate_passes_queries_at_any_distance(columns, monkeypatch):
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_crowds_find_what_single_queries_do(shape, metric, monkeypatch):
-    served, search = [], crowds.search_crowds
+def test_packets_find_what_single_queries_do(shape, metric, monkeypatch):
+    served, searcher = [], packets.packet_searcher
 
-    def counted(leaves, collector, *rest):
-        search(leaves, collector, *rest)
+    def counted(space, leaves, collector, *rest):
+        place = searcher(space)(leaves, collector, *rest)
         served.append(np.count_nonzero(collector.states["found"]))
+        return place
 
-    monkeypatch.setattr(crowds, "search_crowds", counted)
-    for columns, k in [(1, 3), (2, 1), (2, 10), (3, 26), (4, 4)]:
+    monkeypatch.setattr(packets, "packet_searcher", lambda space: partial(counted, space))
+    monkeypatch.setattr(planner, "prefers_tree", lambda *_: True)
+    for columns, k, scale in [(1, 3, 1), (2, 1, 1e-140), (2, 10, 1e120), (3, 64, 1), (4, 4, 1), (9, 7, 1)]:
         X, Q = problem(shape, 3000, columns + (metric == "cosine" and columns == 1), queries=2100)
-        index = Index(X, metric, n_jobs=1)
-        together = index.search(Q, k)
-        singly = zip(*(index.search(part, k) for part in np.split(Q, 3)), strict=True)
+        Q[5:25] *= np.geomspace(1, 1e18, 20)[:, None]
+        index = Index(X * scale, metric, n_jobs=1)
+        together = index.search(Q * scale, k)
+        singly = zip(*(index.search(part, k) for part in np.split(Q * scale, 3)), strict=True)
         np.testing.assert_array_equal(together, [np.vstack(parts) for parts in singly])
-    assert sum(served) > 3000 or shape != "normal"
+    assert sum(served) > 8000 or shape != "normal"

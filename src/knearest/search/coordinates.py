@@ -3,7 +3,7 @@
 import numpy as np
 
 from knearest.compiled.jit import kernel
-from knearest.compiled.memory import frozen, pointer
+from knearest.compiled.memory import frozen, pointer, prefetch
 from knearest.compiled.threads import run_spans
 from knearest.metrics.geometry import Geometry, Space
 
@@ -84,9 +84,12 @@ def coordinates_of(rows: np.ndarray, geometry: Geometry | None, threads: int) ->
 def _gather(rows: np.ndarray, chosen: np.ndarray, out: np.ndarray) -> None:
     columns, width = rows.shape[1], out.shape[1]
     for line in range(len(chosen)):
+        prefetch(rows, chosen[min(line + 16, len(chosen) - 1)] * columns)
         row, copy = pointer(rows, chosen[line] * columns), pointer(out, line * width)
-        for axis in range(width):
-            copy[axis] = row[axis] if axis < columns else 0.0
+        for axis in range(columns, width):
+            copy[axis] = 0.0
+        for axis in range(columns):
+            copy[axis] = row[axis]
 
 
 def widened(rows: np.ndarray, chosen: np.ndarray, width: int) -> np.ndarray:

@@ -65,8 +65,6 @@ class Scan(Engine):
         self.search = searcher(screen)
 
     def homes_of(self, points: np.ndarray, threads: int) -> np.ndarray:
-        if len(points) == 1:  # the route starts at the nearest block anyway
-            return np.zeros(1, np.int32)
         if (rotation := self.rotation) is None:
             return super().homes_of(points, threads)
         return find_leaves(

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import Compiled, kernel, specialized, step, unrolled
+from knearest.compiled.jit import Compiled, fixed_kernel, specialized, step, unrolled
 from knearest.compiled.memory import load, pointer, reinterpret, store
 from knearest.compiled.tiles import (
     GATE_PARTS,
@@ -248,4 +248,4 @@ def searcher(screen: Screen) -> Compiled:
             finish(collector, query, query)
         return 0
 
-    return kernel(specialized(search, screen.rows.name))
+    return fixed_kernel(specialized(search, screen.rows.name))

@@ -9,7 +9,7 @@ from knearest.search.collector import Collector
 from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, check_range, padded
 from knearest.search.partition import for_cells, partition
-from knearest.search.tree import packets
+from knearest.search.tree import lanes, packets
 from knearest.search.tree.climb import MOST_COLUMNS, search_singly
 from knearest.search.tree.leaves import BOX_LANES, LANES, Leaves, enclose, encode
 
@@ -21,7 +21,7 @@ LEAF_ROWS, SAMPLES_A_LEAF = 120, 8
 
 
 class Tree(Engine):
-    best_batch, most_slots = 8192, packets.LANES
+    best_batch, most_slots = 4096, lanes.LANES
 
     def __init__(self, points: Points, visited: float) -> None:
         """`visited` is the number of rows that a query is expected to look at."""
