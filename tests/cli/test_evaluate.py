@@ -46,6 +46,13 @@ def test_a_test_files_labels_are_matched_to_the_training_files(knearest, textboo
     assert "1 row with no 'y'" in result.err
 
 
+def test_a_footers_line_does_not_cut_the_test_file(knearest, textbook):
+    Path("train.csv").write_text("x,y\n1,a\n2,a\n8,b\n9,b\n5,another table\n")
+    Path("test.csv").write_text("x,y\n" + "1,a\n9,b\n" * 5)
+    scores = knearest(f"evaluate train.csv -t y --test test.csv --footer 6 --k 1 {textbook} --json").json
+    assert scores["confusion"] == [[5, 0], [0, 5]]
+
+
 def test_groups_stop_a_patient_from_predicting_themselves(knearest, textbook):
     random, patient = np.random.default_rng(0), np.repeat(np.arange(60), 5)
     x = random.normal(size=(60, 4))[patient] + random.normal(size=(300, 4)) / 100

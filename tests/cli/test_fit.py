@@ -38,6 +38,14 @@ def test_a_target_of_names_is_refused(knearest):
     assert "40 different labels" in knearest("fit t.csv -t y -o m.knn", 1).err
 
 
+def test_a_wide_table_with_dates(knearest, textbook):
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(40, 24)))
+    table.with_columns(day=pl.int_range(40).cast(pl.Date)).write_csv("t.csv")
+    result = knearest(f"fit t.csv -t column_0 -o m.knn --k 3 {textbook}")
+    assert "and 4 more columns" in result.out
+    assert "early and late values of 'day'" in result.err
+
+
 def test_five_rows_are_enough(knearest):
     Path("t.csv").write_text("x,y\n1,a\n2,a\n3,a\n8,b\n9,b\n")
     assert knearest("fit t.csv -t y -o m.knn --json").json["rows"] == 5

@@ -50,10 +50,9 @@ def test_compiling_is_announced_once(capsys):
 
     from knearest.cli import terminal
 
-    terminal._announced = False
     with terminal.working("Adding"):
         assert numba.njit(lambda x: x + 1)(1) == numba.njit(lambda x: x - 1)(3)
-    assert capsys.readouterr().err.count("Compiling once") == 1
+    assert capsys.readouterr().err.count("Compiling") == 1
 
 
 @pytest.mark.parametrize(
@@ -80,9 +79,11 @@ def test_compiling_is_announced_once(capsys):
         ("predict {model} examples/new_penguins.csv --coverage 90", 2, "0.9"),
         ("predict {model} examples/new_penguins.csv --keep tags -o out.csv", 1, "Did you mean 'tag'?"),
         ("predict {model} examples/new_penguins.csv -o examples/../examples/new_penguins.csv", 1, "also an input"),
-        ("predict {model} examples/new_penguins.csv -o out.xlsx", 1, ".csv"),
+        ("predict {model} examples/new_penguins.csv -o out.xls", 1, ".xlsx"),
         ("explain {model} examples/new_penguins.csv --row 5", 1, "from 1 to 4"),
         ("neighbors examples/new_penguins.csv --k 4", 1, "4"),
+        ("neighbors examples/penguins.csv examples/new_penguins.csv", 1, "leave it out with --ignore"),
+        ("report {model} -o examples/iris.csv", 2, "name it .html"),
         ("report {model} -o {model}", 1, "also an input"),
         ("report {model} -o page.html --columns island", 1, "columns of numbers"),
     ],

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import knearest as kn
-from knearest.files import delimited
+from knearest.files.sources import delimited
 
 HEADER = "island,bill_length_mm,bill_depth_mm,flipper_length_mm,body_mass_g,sex,year\n"
 
@@ -30,6 +30,16 @@ def test_kept_columns_probabilities_and_sets(knearest, penguins):
     assert result["prediction"][:3].to_list() == ["Gentoo", "Chinstrap", "Adelie"]
     assert np.allclose(result[chances].cast(pl.Float64).sum_horizontal(), 1)
     assert all(label in labels.split(" | ") for label, labels in result["prediction", "set"].rows())
+
+
+def test_a_workbook_of_the_rows_with_their_predictions(knearest, penguins):
+    knearest(f"predict {penguins} examples/new_penguins.csv --keep-all -o first.xlsx")
+    knearest(f"predict {penguins} first.xlsx --keep-all -o second.csv")
+    result = knearest(f"predict {penguins} second.csv --keep-all -o -").csv
+    given = pl.read_csv("examples/new_penguins.csv")
+    assert result.columns == [*given.columns, "input_prediction", "input_input_prediction", "prediction"]
+    assert result["input_prediction"].equals(result["prediction"])
+    assert result[given.columns].cast(given.schema).equals(given)
 
 
 @pytest.mark.parametrize("labels", [("yes", "no"), ("007", "010"), ("TRUE", "False"), ("1.0", "2.50"), ("+", "-")])

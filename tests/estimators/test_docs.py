@@ -6,7 +6,7 @@ import pytest
 import knearest as kn
 
 
-@pytest.mark.parametrize("page", ["answers.md", "scikit-learn.md", "search.md", "../README.md"])
+@pytest.mark.parametrize("page", ["answers.md", "files.md", "scikit-learn.md", "search.md", "../README.md"])
 def test_the_examples_print_what_the_page_shows(page, monkeypatch):
     monkeypatch.chdir(Path(__file__).parents[2])
     text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8").replace("```", "")

@@ -5,13 +5,14 @@ import io
 import os
 import random
 from datetime import datetime
+from pathlib import Path
 
 import polars as pl
 import xlsxwriter
 
-from knearest.files.columns import Template
 from knearest.files.options import ReadOptions, TableError
 from knearest.files.read import read_table, stream_table
+from knearest.files.template import Template
 
 CASES = int(os.environ.get("KNEAREST_FUZZ", "150"))
 
@@ -26,11 +27,31 @@ KINDS = (
     ("yes", "no", "TRUE", "false"),
     ("red", "Red ", "Zoë", "東京", "a b c d", "5'10\"", "x,y", "two\nlines", "=1+1"),
 )
-STRAYS = ("", " ", "NA", "?", "-", "Total", "mean", "# note", "Note:", "sep=;", "*", "^a$", "line", "width", "0", "```")
+STRAYS = (
+    "",
+    " ",
+    "NA",
+    "?",
+    "-",
+    "Total",
+    "red Total",
+    "Subtotal",
+    "mean",
+    "# note",
+    "Note:",
+    "sep=;",
+    "*",
+    "^a$",
+    "line",
+    "width",
+    "0",
+    "```",
+)
 MARKS = (b'"', b"'", b",", b";", b"\t", b"\n", b"\r", b"\\", b"\0", b"\xff", b"\xef\xbb\xbf", b"  ", b"\n\n", b"#")
 OPTIONS = (
     *[{}] * 8,
     *({"header": line} for line in (0, 1, 2, 99)),
+    *({"footer": line} for line in (0, 1, 4)),
     *({"separator": mark} for mark in (";", "space", '"')),
     {"decimal": "comma", "dates": "day-first"},
     {"decimal": "point", "dates": "month-first"},
@@ -111,7 +132,7 @@ def outcome(seed, path):
     return "read"
 
 
-def test_any_file_ends_in_a_table_or_a_clear_error(tmp_path):
+def test_any_file_ends_in_a_table_or_a_clear_error(tmp_path, capfd):
     outcomes = set()
     for seed in range(CASES):
         try:
@@ -120,3 +141,22 @@ def test_any_file_ends_in_a_table_or_a_clear_error(tmp_path):
             error.add_note(f"seed {seed}")
             raise
     assert outcomes == {"read", "refused"}
+    assert capfd.readouterr().err == ""
+
+
+def test_a_parquet_file_with_a_wrong_byte(tmp_path, capfd):
+    """Polars' own reader panics on some of these, and aborts on one."""
+    pl.read_csv(Path(__file__).parents[2] / "examples" / "penguins.csv")[:40].to_pandas().to_parquet(
+        file := io.BytesIO()
+    )
+    rng, path, refused = random.Random(0), tmp_path / "table", 0
+    for _ in range(2 * CASES):
+        content = bytearray(file.getvalue())
+        content[rng.randrange(4, 2000)] = rng.randrange(256)
+        path.write_bytes(content)
+        try:
+            read_table(path)
+        except TableError as error:
+            refused += "damaged Parquet" in str(error)
+    assert refused
+    assert capfd.readouterr().err == ""

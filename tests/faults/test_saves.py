@@ -45,7 +45,7 @@ def test_a_killed_save_leaves_the_old_file(tmp_path):
     np.testing.assert_array_equal(kn.load(path).data, X[:5])
 
 
-@pytest.mark.parametrize("name", ["a.knn", "a.csv", "a.json", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.knn", "a.csv", "a.json", "a.parquet", "a.xlsx"])
 def test_a_full_disk_is_an_os_error_and_leaves_the_old_file_alone(name, tmp_path):
     (path := tmp_path / name).write_text("old")
     save = kn.Index(X).save if name == "a.knn" else lambda path: write_table(pl.DataFrame(X).iter_slices(1000), path)

@@ -2,18 +2,19 @@
 
 import gzip
 import io
+import lzma
 import sys
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 
 import polars as pl
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from knearest.files import delimited, sources
-from knearest.files.columns import Template
 from knearest.files.options import ReadOptions, TableError
 from knearest.files.read import read_table, stream_table
+from knearest.files.sources import delimited
+from knearest.files.template import Template
 
 CLEAN = pl.DataFrame(
     {
@@ -63,6 +64,14 @@ SAVED = {
     "footer": joined(HEADER, *LINES, "", "Source: the club, May 2024", "Provisional"),
     "padded footer": joined(HEADER, *LINES, "Figures are provisional,,,,"),
     "totals": joined(HEADER, *LINES, "Total,,1283464,1526,"),
+    "totals without a label": joined(HEADER, *LINES, "", ",,1283464,1526,"),
+    "totals under any label": joined(HEADER, *LINES, "Everyone,,1283464,1526,"),
+    "totals under the dates": joined(HEADER, *LINES, ",Total members,1283464,1526,"),
+    "totals and averages": joined(HEADER, *LINES, "Total,,1283464,1526,", "Average,,256692.8,254.3,"),
+    "totals on top": joined(HEADER, ",,EUR,a year,", "Total,,1283464,1526,", *LINES),
+    "subtotals": joined(HEADER, LINES[0], "Zürich Total,,1200.5,3,", *LINES[1:5], "Subtotal,,1,2,", LINES[5]),
+    "units without letters": joined(HEADER, ",,$,-,", *LINES),
+    "a rule under the header": joined(HEADER, "----,------,------,------,------", *LINES),
     "header again": joined(HEADER, *LINES[:3], HEADER, *LINES[3:]),
     "pandas index": joined("," + HEADER, *(f"{row},{line}" for row, line in enumerate(LINES))),
     "pandas index, saved twice": joined("Unnamed: 0," + HEADER, *(f"{row},{line}" for row, line in enumerate(LINES))),
@@ -119,6 +128,36 @@ def test_a_workbook_with_a_cover_and_a_title(read):
     assert table.place(0).endswith("row 1 (line 5)")
     with pytest.raises(TableError, match="Did you mean 'Data'"):
         read(content, sheet="Dta")
+
+
+def test_a_cell_merged_over_rows_is_in_each(read):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("A1:B1", "Shops")
+        sheet.write_row("A2", ["region", "staff"])
+        sheet.merge_range("A3:A5", "North")
+        sheet.write_column("B3", [3, 4, 5, 6])
+    assert read(file.getvalue()).frame.rows() == [("North", 3), ("North", 4), ("North", 5), (None, 6)]
+
+
+def test_parquet_text_reads_like_any_other(read):
+    frame = pl.DataFrame([pl.Series("^a$", [" 1", "2", ""]), pl.Series("*", ["x ", "x", " "])])
+    assert read(parquet(frame)).frame.to_dict(as_series=False) == {"(^a$)": [1, 2, None], "(*)": ["x", "x", None]}
+
+
+def test_ordered_categories_keep_their_order_in_parquet(read, monkeypatch):
+    sizes = pl.DataFrame({"size": pl.Series(["L", None, "S"], dtype=pl.Enum(["S", "M", "L"]))})
+    assert_frame_equal(read(parquet(sizes)).frame, sizes)
+    monkeypatch.setattr("knearest.files.sources.parquet.BLOCK_CELLS", 1)
+    assert_frame_equal(read(parquet(sizes)).frame, sizes)
+
+
+def test_impossible_years_are_gaps(read):
+    far = pl.DataFrame({"d": pl.Series([2**62, 0]).cast(pl.Datetime("ms")), "x": 1})
+    for content in (parquet(far), "d,x\n0000-01-01,1\n9999-12-31,1\n"):
+        table = read(content)
+        assert table.frame["d"].is_null().to_list() == [True, False]
+        assert "impossible year" in table.notes[0]
 
 
 def test_a_workbook_keeps_every_digit(read):
@@ -229,12 +268,50 @@ def test_an_ambiguous_file_names_the_cell_and_a_cure_that_works(read, content, m
         (joined("d,x", *(f"2021-02-{day},1" for day in range(10, 30))), "'2021-02-29' is not a date"),
         (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
         (parquet(CLEAN)[:-20], "Parquet"),
+        (parquet(pl.DataFrame({"tags": [[1], [2]]})), "no column of numbers"),
+        (workbook(Empty=[]), "is empty"),
+        ("<html><table>\n<tr><td>1</td></tr>\n</table></html>", "is HTML"),
+        (lzma.compress(TEXT.encode()), "application/x-xz. Unpack it"),
+        (b"SQLite format 3\0" + bytes(400) + TEXT.encode(), "is no table"),
+        (bytes(range(256)), "neither utf-8 text, a workbook nor Parquet"),
         (gzip.compress(TEXT.encode())[:-20], "damaged gzip"),
     ],
 )
 def test_a_damaged_file_is_refused(read, content, message):
     with pytest.raises(TableError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x,y\n1,2\n2,4\n3,6\n4,8\n10,20\n",
+        joined("x,y", *["1,a", "-1,b"] * 10, "1,a", "1,b"),
+        joined("a,b,c,d", *["1,3,0,7"] * 12, "12,2,0,6"),
+        "product,kind,price\nColgate,paste,2\nColgate Total,paste,3\nTotal Recall,,9\nTotal Eclipse,film,5\n",
+        "rating,x\nGood,1\nBad,5\nAverage,3\n",
+        "sex,n\nTotal,5\nMale,2\nTotal,7\nMale,3\n",
+    ],
+)
+def test_rows_that_only_resemble_totals_are_kept(read, content):
+    assert read(content).frame.height == content.count("\n") - 1
+
+
+def test_the_footer_can_be_named(read):
+    assert_frame_equal(read(joined(HEADER, *LINES, "", "a,b,c,d,e,f", "1,2,3,4,5,6"), footer=8).frame, CLEAN)
+    for name in ("totals", "totals without a label", "totals on top"):
+        assert "--footer 0" in read(SAVED[name]).notes[-1]
+        assert read(SAVED[name], footer=0).frame.height == 7
+
+
+def test_totals_are_found_across_blocks(tmp_path, monkeypatch):
+    groups = [line for group in range(60) for line in (f"g{group},a,1", f"g{group},b,2", f"g{group} Total,,3")]
+    (path := tmp_path / "t.csv").write_text(joined("group,kind,x", *groups, ",,180"))
+    whole = read_table(path)
+    monkeypatch.setattr(delimited, "BLOCK", 100)
+    blocks = list(stream_table(path, like=Template(whole.frame)))
+    assert len(blocks) > 5
+    assert whole.frame["x"].to_list() == [x for block in blocks for x in block.frame["x"]] == [1, 2] * 60
 
 
 def test_what_is_assumed_is_said(read):
@@ -285,6 +362,12 @@ class TestLikeTheTrainingFile:
         assert frame["size"].dtype.is_numeric()
         assert frame["when"].dtype.is_temporal()
 
+    def test_text_is_no_duration(self, read):
+        like = Template(pl.DataFrame({"x": 1, "wait": timedelta(hours=1)}))
+        assert read("x,wait\n2,\n", like).frame.schema == like.schema
+        with pytest.raises(TableError, match="'1h' is text, not a duration"):
+            read("x,wait\n2,1h\n", like)
+
     def test_mistakes(self, read, like):
         with pytest.raises(TableError, match=r"lacks the column 'size'. It has 'sise'"):
             read("code,when,sise,kind\n7,,1,Big\n", like)
@@ -301,7 +384,7 @@ def test_blocks_add_up_to_the_whole(tmp_path, monkeypatch, as_parquet):
     path.write_bytes(parquet(frame) if as_parquet else ("Title\n" + frame.write_csv() + "\nThe end\n").encode())
     whole = read_table(path)
     monkeypatch.setattr(delimited, "BLOCK", 700)
-    monkeypatch.setattr(sources, "PARQUET_BLOCK_CELLS", 100)
+    monkeypatch.setattr("knearest.files.sources.parquet.BLOCK_CELLS", 100)
     blocks = list(stream_table(path, like=Template(whole.frame)))
     assert len(blocks) > 5
     assert whole.frame.height == 240

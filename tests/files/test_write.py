@@ -1,12 +1,15 @@
 import csv
 import json
+from datetime import date
 
 import polars as pl
 import pytest
+from python_calamine import CalamineWorkbook
 
+from knearest.files.drafts import check_output
 from knearest.files.options import TableError
 from knearest.files.text import printable
-from knearest.files.write import check_output, write_table
+from knearest.files.write import write_table
 
 BLOCKS = [pl.DataFrame({"id": ["007", "a,b"], "x": [1.5, None]}), pl.DataFrame({"id": ["é"], "x": [1 / 3]})]
 READERS = {
@@ -44,6 +47,20 @@ def test_a_spreadsheet_gets_no_formula(capsys):
     write_table([pl.DataFrame({"=name": formulas + plain})], None)
     cells = [row[0] for row in csv.reader(capsys.readouterr().out.splitlines())]
     assert cells == ["'" + cell for cell in ["=name", *formulas]] + plain
+
+
+def test_a_workbook_has_numbers_as_numbers_and_text_as_text(tmp_path):
+    text = ["=1+1", "{=A1}", "https://example.org/é"]
+    block = pl.DataFrame({"text": text, "code": ["007", "12", None], "n": ["1.5", "2", None], "N": date(2024, 1, 2)})
+    path = tmp_path / "out.xlsx"
+    assert write_table([block, block], path) == 6
+    header, *rows = CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+    assert header == block.columns
+    assert [row[:3] for row in rows] == [[text[0], "007", 1.5], [text[1], "12", 2], [text[2], "", ""]] * 2
+    assert str(rows[0][3]).startswith("2024-01-02")
+    with pytest.raises(TableError, match="32,767 characters"):
+        write_table([pl.DataFrame({"x": "a" * 40_000})], tmp_path / "long.xlsx")
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_a_terminal_gets_no_control_codes():

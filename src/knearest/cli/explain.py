@@ -29,8 +29,8 @@ def explain(
     """
     from knearest.cli.explanation import explanation_as_json, say_explanation
     from knearest.cli.remarks import Warnings
+    from knearest.files.origin import template_of
     from knearest.files.read import stream_table
-    from knearest.files.training import template_of
     from knearest.model.file import load_model
 
     with working("Explaining"):

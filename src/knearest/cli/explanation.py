@@ -7,9 +7,9 @@ import numpy as np
 
 from knearest.cli.terminal import say, say_table
 from knearest.files.names import match_names
+from knearest.files.origin import by_weight, file_rows, name_column
 from knearest.files.read import Table
 from knearest.files.text import counted, percent, rounded, shown
-from knearest.files.training import file_rows
 from knearest.model.results import Explanation
 from knearest.model.table_model import TableModel
 
@@ -38,7 +38,7 @@ def say_explanation(model: TableModel, explanation: Explanation, block: Table, a
     """Explains row `at` of `block`."""
     it = explanation
     prediction = shown(it.prediction, 80) if it.votes else rounded(it.prediction, 6)
-    say(f"Row {block.start + at + 1}: the predicted {model.target_name} is {prediction}.")
+    say(f"Row {block.start + at + 1}: the prediction for {model.target_name!r} is {prediction}.")
     say(_votes(it) if it.votes else _mean(it))
     if it.probabilities:
         likeliest = sorted(it.probabilities.items(), key=lambda item: -item[1])[:5]
@@ -74,28 +74,31 @@ def _mean(it: Explanation) -> str:
 
 
 def _say_neighbors(model: TableModel, it: Explanation, block: Table, at: int, top: int) -> None:
-    rows, weights = it.neighbors.head(top), model.column_weights
-    count = rows.height
-    columns = [
+    # Each column is its heading, the query's cell, and the neighbours' cells.
+    front = [
         ["row", "this", *map(str, file_rows(model, it.rows[:top]))],
         ["share", "", *map(percent, it.shares[:top])],
         ["distance", "", *(rounded(distance, 3) for distance in it.distances[:top])],
         [shown(model.target_name), "?", *map(shown, it.targets[:top].tolist())],
     ]
-    # A name or an id tells the user which row this is, although it plays no part in the distance.
-    names = [column.name for column in model.columns if column.kind in ("id", "text")][:1]
-    own = {name: block.cells[found][at] for name, found in match_names(names, block.cells.columns).items()}
-    own |= block.frame.row(at, named=True)
-    room = max(NARROWEST, shutil.get_terminal_size().columns)
-    fitting: dict[str, list[str]] = {}
-    for name in [*names, *sorted(weights, key=lambda name: -weights[name])]:
-        column = [shown(name, 30), *(shown(cell, 24) for cell in [own.get(name), *rows[name]])]
-        if sum(max(map(len, cells)) + 2 for cells in [*columns, *fitting.values(), column]) > room + 2:
+    names, neighbors = name_column(model), it.neighbors.head(top)
+    query = {name: block.cells[found][at] for name, found in match_names(names, block.cells.columns).items()}
+    query |= block.frame.row(at, named=True)
+    room = max(NARROWEST, shutil.get_terminal_size().columns) - sum(map(_width, front))
+    fitting = {}
+    for name in [*names, *by_weight(model)]:
+        column = [shown(name, 30), *(shown(cell, 24) for cell in [query.get(name), *neighbors[name]])]
+        if (room := room - _width(column)) < 0:
             break
         fitting[name] = column
-    columns += [fitting[name] for name in [*names, *weights] if name in fitting]  # in the table's own order
-    say_table([cells[0] for cells in columns], list(zip(*columns, strict=True))[1:], ">")
-    if rest := len(it.rows) - count:
+    every = [*names, *model.column_weights]  # in the table's own order
+    header, *rows = zip(*front, *(fitting[name] for name in every if name in fitting), strict=True)
+    say_table(header, rows, ">")
+    if rest := len(it.rows) - neighbors.height:
         say(f"… and {counted(rest, 'more neighbour')}, with {percent(it.shares[top:].sum())} of the vote (see --top).")
-    if hidden := len(names) + len(weights) - len(fitting):
+    if hidden := len(every) - len(fitting):
         say(f"… and {counted(hidden, 'more column')}, of less weight (see --json).")
+
+
+def _width(column: list[str]) -> int:
+    return max(map(len, column)) + 2

@@ -30,8 +30,8 @@ def inspect(table: TableFile, *, ignore: Ignore = None, as_json: AsJson = False,
     if as_json:
         say_json({"rows": found.cells.height, "columns": columns})
         return
-    how = f"{source.encoding} text, separated by {source.separator!r}" if source.separator else source.format
-    say(f"{source.name}: {counted(found.cells.height, 'row')}, {counted(len(columns), 'column')} ({how})\n")
+    shape = f"{counted(found.cells.height, 'row')}, {counted(len(columns), 'column')}"
+    say(f"{source.name}: {shape} ({source.description})\n")
     rows = [[shown(it["name"]), it["kind"], f"{it['missing']:,}", f"{it['distinct']:,}", _values(it)] for it in columns]
     say_table(["column", "kind", "missing", "distinct", "values"], rows, "<<>><")
 

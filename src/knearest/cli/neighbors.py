@@ -10,8 +10,6 @@ from knearest.cli.terminal import tell, tell_all, working
 from knearest.files.options import ReadOptions
 from knearest.files.text import counted
 
-OUTPUT_CELLS = 4_000_000  # how much of the output is put together at a time
-
 
 @with_groups(reading=read_options)
 def neighbors(
@@ -26,7 +24,7 @@ def neighbors(
         list[str] | None, option("COLUMN", "Show this column of both rows, in place of the neighbour's whole row.")
     ] = None,
     ignore: Ignore = None,
-    metric: Annotated[str, option("NAME", "gower (default), euclidean, manhattan, cosine, ...")] = "gower",
+    metric: Annotated[str, option("NAME", "gower (default), euclidean, manhattan, chebyshev or cosine.")] = "gower",
     scale: Scale = "auto",
     as_json: AsJson = False,
     reading: ReadOptions,
@@ -43,44 +41,22 @@ def neighbors(
     """
     if table == queries == "-":
         raise typer.BadParameter("Only one table can come from standard input.", param_hint="QUERIES")
-    import numpy as np
     import polars as pl
 
-    from knearest.cli.remarks import Warnings, tell_left_out
-    from knearest.files.columns import Template
-    from knearest.files.names import find_names, match_names
-    from knearest.files.read import read_table, stream_table
-    from knearest.files.write import check_output, write_table
-    from knearest.model.similar import SimilarRows
+    from knearest.cli.pairs import Pairs
+    from knearest.files.drafts import check_output
+    from knearest.files.read import read_table
+    from knearest.files.write import write_table
 
     check_output(output, [table, queries])
 
-    def results() -> Iterator[pl.DataFrame]:
+    def lines() -> Iterator[pl.DataFrame]:
         with working("Searching") as advance:
-            known, found = read_table(table, reading, ignore=ignore or ()), Warnings()
+            known = read_table(table, reading, ignore=ignore or ())
             tell_all("note", known.notes)
-            kept = find_names(keep or (), known.cells.columns, known.source.name)
-            cells = known.cells[kept or known.cells.columns]
-            cells = cells.rename({name: f"neighbor_{name}" for name in cells.columns})
-            similar = SimilarRows(known.frame, metric=metric, scale=scale)
-            tell_left_out(similar.columns)
-            like = Template(known.frame[[column.name for column in similar.columns if column.used]], known.style)
-            for block in stream_table(queries, reading.without_columns(), like=like) if queries else [known]:
-                distances, rows = similar.search(block.frame if queries else None, k)
-                if queries:
-                    found.add(block, similar.warnings(block.frame))
-                own = [block.cells[it].alias(f"row_{it}") for it in match_names(kept, block.cells.columns).values()]
-                step = max(1, OUTPUT_CELLS // (k * (cells.width + 4)))
-                for start in range(0, len(rows), step):
-                    nearest = rows[start : start + step].ravel()
-                    asked, ranks = np.divmod(np.arange(start * k, start * k + len(nearest)), k)
-                    numbers = {"row": block.start + asked + 1, "rank": ranks + 1, "neighbor": nearest + 1}
-                    pairs = pl.DataFrame({**numbers, "distance": distances[start : start + step].ravel()})
-                    yield pairs.with_columns(*(column[asked] for column in own), *cells[nearest])
-                advance(block.source.share_read if queries else 1)
-        found.close()
-        tell_all("note", block.notes if queries else ())
+            pairs = Pairs(known, k, keep or (), metric, scale)
+            yield from pairs.for_file(queries, reading, advance) if queries else pairs.within_table()
 
-    lines = write_table(results(), output, as_json=as_json)
-    if output and str(output) != "-":
-        tell(f"Wrote the neighbours of {counted(lines // k, 'row')} to {output}.")
+    written = write_table(lines(), output, as_json=as_json)
+    if output:
+        tell(f"Wrote the neighbours of {counted(written // k, 'row')} to {output}.")

@@ -20,13 +20,28 @@ def flag(name: str, text: str) -> Any:
     return typer.Option(name, help=text)
 
 
+def output_option(text: str) -> Any:
+    """-o, whose value "-" becomes None: standard output."""
+    return option("FILE", text, "-o", "--output", callback=lambda path: None if str(path) == "-" else path)
+
+
 TableFile = Annotated[str, typer.Argument(metavar="TABLE", help="CSV, TSV, xlsx or Parquet; - is standard input.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `knearest fit`.")]
 TableOutput = Annotated[
-    Path | None, option("FILE", "A .csv, .tsv, .parquet or .json file. Default: standard output.", "-o", "--output")
+    Path | None, output_option("A .csv, .tsv, .xlsx, .parquet or .json file. Default: standard output.")
 ]
 AsJson = Annotated[bool, flag("--json", "Print the result as JSON.")]
 Ignore = Annotated[list[str] | None, option("COLUMN", "Leave a column out. Repeat it, or list several with commas.")]
+K = Annotated[str, option("K", "How many neighbours: a number, auto (default), sqrt or half-sqrt.", "--k", "-k")]
+Metric = Annotated[
+    str,
+    option(
+        "NAME", "auto (default: learns a weight for each column), euclidean, manhattan, chebyshev, cosine or gower."
+    ),
+]
+Weights = Annotated[
+    str, option("NAME", "How votes count: auto (default), uniform, distance, inverse-square, exponential or tapered.")
+]
 Scale = Annotated[
     str,
     option("NAME", "How numbers are scaled: auto (default), none, standard, minmax, robust or quantile."),
@@ -35,6 +50,9 @@ Scale = Annotated[
 
 def read_options(
     header: Annotated[int | None, option("LINE", "The line that holds the column names; 0 for none.", min=0)] = None,
+    footer: Annotated[
+        int | None, option("LINE", "The first line below the table; 0 keeps every line, totals too.", min=0)
+    ] = None,
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None,
     separator: Annotated[str | None, option("CHAR", "What separates the cells: a character, tab or space.")] = None,
     encoding: Annotated[str | None, option("NAME", "The text's encoding, such as cp1250.")] = None,
@@ -48,7 +66,17 @@ def read_options(
     keep_case: Annotated[bool, flag("--keep-case", "Keep categories apart that differ in letter case.")] = False,
 ) -> ReadOptions:
     return ReadOptions(
-        encoding, separator, decimal, dates, header, sheet, missing or (), number or (), category or (), keep_case
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        dates=dates,
+        header=header,
+        footer=footer,
+        sheet=sheet,
+        missing=missing or (),
+        number=number or (),
+        category=category or (),
+        keep_case=keep_case,
     )
 
 
@@ -67,15 +95,9 @@ def fit_options(
         option("TASK", "classification or regression. Default: inferred from the target."),
     ] = None,
     ignore: Ignore = None,
-    k: Annotated[str, option("K", "How many neighbours: a number, auto (default), sqrt or half-sqrt.", "--k", "-k")] = (
-        "auto"
-    ),
-    metric: Annotated[
-        str, option("NAME", "auto (default: learns a weight for each column), euclidean, manhattan, gower, ...")
-    ] = "auto",
-    weights: Annotated[
-        str, option("NAME", "How votes fall with distance: auto (default), uniform, distance, inverse-square, ...")
-    ] = "auto",
+    k: K = "auto",
+    metric: Metric = "auto",
+    weights: Weights = "auto",
     scale: Scale = "auto",
     balanced: Annotated[bool, flag("--balanced", "Give rare classes as much say as common ones.")] = False,
 ) -> FitOptions:

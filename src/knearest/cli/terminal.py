@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from knearest.files.text import printable
@@ -63,20 +63,10 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) 
 @contextmanager
 def working(description: str) -> Iterator[Callable[[float], None]]:
     """Long work: shows a bar in a terminal, and says so if kernels must be compiled. Yields `advance(share_done)`."""
-    from numba.core import event
-
-    if not gc.isenabled():
+    if not gc.isenabled():  # `main` turned it off for the imports
         gc.freeze()
         gc.enable()
-
-    class Announcer(event.Listener):
-        def on_start(self, _: Any) -> None:
-            _announce_compiling()
-
-        def on_end(self, _: Any) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
+    with _announcing_compilation():
         if not sys.stderr.isatty():
             yield lambda _: None
             return
@@ -90,11 +80,18 @@ def working(description: str) -> Iterator[Callable[[float], None]]:
             yield lambda share: bar.update(task, total=1, completed=share)
 
 
-_announced = False
+def _announcing_compilation() -> AbstractContextManager[object]:
+    from numba.core import event
 
+    class Announcer(event.Listener):
+        announced = False
 
-def _announce_compiling() -> None:
-    global _announced
-    if not _announced:
-        _announced = True
-        tell("note: Compiling once for this computer, which takes some seconds. Later runs like this one skip it.")
+        def on_start(self, _: Any) -> None:
+            if not self.announced:
+                self.announced = True
+                tell("note: Compiling for this computer, which takes some seconds. Later runs like this one skip it.")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Announcer())

@@ -1,10 +1,9 @@
 """What `fit` and `evaluate` do first: read the training file, and say what the user should know of it."""
 
-import shlex
-
 from knearest.cli.options import FitOptions
 from knearest.cli.terminal import tell_all
 from knearest.files.options import ReadOptions, TableError
+from knearest.files.text import as_option
 from knearest.files.training import Training, read_training
 from knearest.report.leaks import leaking_columns
 from knearest.tuning.settings import Settings
@@ -22,7 +21,7 @@ def prepare(
     used = training.features.drop(column.name for column in training.columns if not column.used)
     warnings = [
         f"Column {name!r} gives the target away: it alone predicts {training.target.name!r} almost perfectly. "
-        f"If it is not known beforehand, leave it out with --ignore {shlex.quote(name)}."
+        f"If it is not known beforehand, leave it out with {as_option('ignore', name)}."
         for name in leaking_columns(used, training.target, training.task)
     ]
     tell_all("warning", warnings)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import polars as pl
@@ -18,6 +17,7 @@ from knearest.cli.terminal import tell
 from knearest.dask.cluster import send, task_name, with_threads
 from knearest.files.options import TableError
 from knearest.files.read import Table
+from knearest.files.sources.source import Source
 
 Answer = tuple[Table, pl.DataFrame, Any]  # a block of a file, its lines of output, and its warnings
 Answerer = Callable[[Any, str], Iterator[Answer]]  # takes a model and the path of a file
@@ -40,7 +40,7 @@ def parquet_files(folder: str) -> list[Path]:
 def _is_empty(path: Path) -> bool:
     try:
         return not pl.scan_parquet(path, glob=False).select(pl.len()).collect().item()
-    except pl.exceptions.PolarsError:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return False  # the reader will say what is wrong with it
 
 
@@ -48,7 +48,7 @@ def _answer_file(answer: Answerer, path: Path, share_read: float, model: Any) ->
     """On a worker. The blocks go back without their cells or open file, only to say where a warning is."""
     if not path.is_file():
         raise TableError(f"A worker cannot see {path}. Put the folder where every worker has it, at the same path.")
-    source: Any = SimpleNamespace(name=str(path), share_read=share_read)
+    source = Source(str(path), share_read)
     blocks = () if _is_empty(path) else answer(with_threads(model, None), str(path))
     return [
         (replace(block, source=source, frame=pl.DataFrame(), cells=pl.DataFrame()), lines, warnings)

@@ -14,6 +14,11 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
+def literal_name(name: str) -> str:
+    """`name`, in brackets if Polars would take it for a pattern of names."""
+    return f"({name})" if re.fullmatch(r"(?s)\*|\^.*\$", name) else name
+
+
 def match_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
     """For each wanted name that `names` has, exactly or else by its key, the spelling there."""
     exact, asked = set(names), list(wanted)

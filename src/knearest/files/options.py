@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+Mark = Literal["point", "comma"]
+Order = Literal["day-first", "month-first"]
+
 
 class TableError(ValueError):
     """A table cannot be read or written. The message names the cause and the cure."""
@@ -15,15 +18,16 @@ class ReadOptions:
 
     encoding: str | None = None
     separator: str | None = None
-    decimal: Literal["point", "comma"] | None = None
-    dates: Literal["day-first", "month-first"] | None = None
+    decimal: Mark | None = None
+    dates: Order | None = None
     header: int | None = None
+    footer: int | None = None
     sheet: str | None = None
     missing: Sequence[str] = ()
     number: Sequence[str] = ()
     category: Sequence[str] = ()
     keep_case: bool = False
 
-    def without_columns(self) -> "ReadOptions":
-        """For a second file, which takes its columns' kinds from the first and need not have them all."""
-        return replace(self, number=(), category=())
+    def for_second_file(self) -> "ReadOptions":
+        """A second file takes its columns' kinds from the first, need not have them all, and has its own length."""
+        return replace(self, number=(), category=(), footer=None if self.footer else self.footer)

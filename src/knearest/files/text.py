@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,11 @@ def listing(values: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(repr, values[:most])) + rest
 
 
+def as_option(name: str, value: str) -> str:
+    """An option of the command, ready to be typed."""
+    return f"--{name} {shlex.quote(value[:80])}"
+
+
 def counted(count: int, noun: str) -> str:
     """For example "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
@@ -28,7 +34,7 @@ def rounded(value: float, digits: int = 4) -> str:
     """A computed number, to about `digits` significant digits: 0.9312, 54.71, 48,210."""
     if not math.isfinite(value):
         return "undefined"
-    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 
 
 def percent(share: float) -> str:

@@ -1,25 +1,26 @@
-"""A file as training data, and what a model remembers of that file in order to read the next one alike."""
+"""A file as training data."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from knearest.files.columns import Style, Template, kind_of
+from knearest.files.columns import kind_of
+from knearest.files.columns.numbers import Numbers
 from knearest.files.names import find_name
-from knearest.files.numbers import Numbers
 from knearest.files.options import ReadOptions, TableError
+from knearest.files.origin import origin_of
 from knearest.files.read import Table, read_table
 from knearest.files.text import counted
+from knearest.model.table_model import TableModel
 from knearest.tables.kinds import ColumnInfo, describe
+from knearest.tuning.settings import Settings
 
-if TYPE_CHECKING:
-    from knearest.model.table_model import TableModel
-
-# Whole numbers are class labels if they are this few, and each has this many rows on average.
+# Whole numbers are class labels if they are this few, and each has this many rows on average. That is stricter than
+# `tables.targets.infer_task`: in Python labels are often coded as integers, but in a file those are usually counts.
 MOST_NUMBERED_CLASSES, ROWS_A_CLASS = 12, 4
 
 
@@ -34,7 +35,16 @@ class Training:
     task: str
     task_reason: str
     notes: list[str]
-    origin: dict[str, Any]  # for the model's `extra`: see `template_of` and `file_rows`
+    origin: dict[str, Any]
+
+    def fit(self, settings: Settings, rows: np.ndarray | None = None) -> TableModel:
+        """A model of all rows, or of those in the mask `rows`, that remembers how its file was written."""
+        features, target = self.features, self.target
+        if rows is not None:
+            features, target = features.filter(rows), target.filter(rows)
+        model = TableModel.fit(features, target, self.task, settings)
+        model.extra = self.origin
+        return model
 
 
 def read_training(
@@ -70,7 +80,7 @@ def read_training(
         task,
         reason,
         table.notes,
-        {"name": Path(source).name, "style": asdict(table.style), "skipped": (~known).arg_true().to_list()},
+        origin_of(table, known),
     )
 
 
@@ -111,17 +121,3 @@ def _numeric_target(table: Table, name: str) -> pl.Series:
             "needs. Correct it, or give --task classification."
         )
     return numbers.values("point")
-
-
-def template_of(model: "TableModel", *, with_target: bool = False) -> Template:
-    """The columns that `model` needs in a new file, and how its training file was written."""
-    rows = model.training_rows()[[column.name for column in model.columns if column.used]]
-    if with_target:
-        rows = rows.with_columns(pl.Series(model.target_name, model.targets.tolist()))
-    return Template(rows, Style(**model.extra.get("style", {})), model.target_name)
-
-
-def file_rows(model: "TableModel", rows: np.ndarray) -> np.ndarray:
-    """The numbers, from 1, that training rows have in their file, where rows without a target count too."""
-    skipped = model.extra.get("skipped", [])
-    return np.delete(np.arange(1, model.n_rows + len(skipped) + 1), skipped)[rows]

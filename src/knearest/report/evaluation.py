@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from knearest.files.options import ReadOptions, TableError
+from knearest.files.origin import template_of
 from knearest.files.read import read_table
 from knearest.files.text import counted, listing
-from knearest.files.training import Training, rows_with_target, template_of
+from knearest.files.training import Training, rows_with_target
 from knearest.model.table_model import TableModel
 from knearest.report.folds import assign_folds
 from knearest.report.scores import ClassScores, NumberScores, score, trivial_guess
@@ -29,39 +30,26 @@ class Evaluation:
     notes: list[str]
 
 
-def fit_model(training: Training, settings: Settings, rows: np.ndarray | None = None) -> TableModel:
-    """A model of the training rows, or of those in the mask `rows`, that remembers how its file was written."""
-    features, target = training.features, training.target
-    if rows is not None:
-        features, target = features.filter(rows), target.filter(rows)
-    model = TableModel.fit(features, target, training.task, settings)
-    model.extra = training.origin
-    return model
-
-
 def by_folds(
     training: Training, settings: Settings, n_folds: int | None, seed: int, advance: Callable[[float], None]
 ) -> Evaluation:
     """Cross-validation, with folds that keep each class's share, or each of the training's groups whole."""
     true, groups = training.target.to_numpy(), _group_numbers(training.groups)
-    units, unit = (len(true), "row") if groups is None else (int(groups.max()) + 1, "group")
-    count = n_folds or max(2, min(FOLDS, units))
-    if count > units:
-        cure = "Give a smaller --folds." if units > 1 else f"Add {unit}s, or give --test."
-        raise TableError(f"{counted(units, unit)} cannot be split into {count} folds. {cure}")
+    count = _fold_count(n_folds, len(true), groups)
     folds = assign_folds(count, training.target.rank("dense").to_numpy(), groups, seed)
-    scored = np.cumsum(np.bincount(folds))
-    used = count if n_folds or groups is not None else min(count, int(np.searchsorted(scored, ENOUGH_ROWS)) + 1)
-    fewest = len(true) - np.bincount(folds).max()
-    if isinstance(settings.n_neighbors, int) and settings.n_neighbors > fewest:
-        raise TableError(f"--k is {settings.n_neighbors}, but a fold leaves {fewest} rows to learn from. Lower it.")
+    sizes = np.bincount(folds)
+    if isinstance(k := settings.n_neighbors, int) and k > (fewest := len(true) - sizes.max()):
+        raise TableError(f"--k is {k}, but a fold leaves {fewest} rows to learn from. Lower it.")
+    used = count
+    if not n_folds and groups is None:
+        used = min(count, int(np.searchsorted(sizes.cumsum(), ENOUGH_ROWS)) + 1)
     predicted, baseline, ks = np.empty_like(true), np.empty_like(true), []
     for fold in range(used):
         unseen = folds == fold
         predicted[unseen] = baseline[unseen] = trivial_guess(true[~unseen], training.task)
         # A fold may take away all rows but one class's, which leaves nothing to learn.
         if training.target.filter(~unseen).n_unique() > 1 or training.target.n_unique() == 1:
-            model = fit_model(training, settings, ~unseen)
+            model = training.fit(settings, ~unseen)
             predicted[unseen] = model.predict(training.features.filter(unseen)).values
             ks.append(model.n_neighbors)
         advance((fold + 1) / used)
@@ -70,13 +58,22 @@ def by_folds(
     if training.groups is not None:
         method += f" that keep each {training.groups.name!r} whole"
     scores = score(training.task, true[kept], predicted[kept], baseline[kept], groups)
-    return Evaluation(scores, int(kept.sum()), method, ks, _caveats(training) if groups is None else [])
+    return Evaluation(scores, int(kept.sum()), method, ks, caveats(training) if groups is None else [])
+
+
+def _fold_count(asked: int | None, n_rows: int, groups: np.ndarray | None) -> int:
+    units, unit = (n_rows, "row") if groups is None else (int(groups.max()) + 1, "group")
+    count = asked or max(2, min(FOLDS, units))
+    if count > units:
+        cure = "Give a smaller --folds." if units > 1 else f"Add {unit}s, or give --test."
+        raise TableError(f"{counted(units, unit)} cannot be split into {count} folds. {cure}")
+    return count
 
 
 def on_test_file(training: Training, settings: Settings, path: Path, options: ReadOptions) -> Evaluation:
     """Fits on all training rows, and scores on another file's, which is read like the training file."""
-    model, name = fit_model(training, settings), training.target.name
-    test = read_table(path, options.without_columns(), like=template_of(model, with_target=True))
+    model, name = training.fit(settings), training.target.name
+    test = read_table(path, options.for_second_file(), like=template_of(model, with_target=True))
     rows = test.frame.filter(rows_with_target(test, test.frame[name]))
     if not rows.height:
         raise TableError(f"Column {name!r} of {test.source.name} is empty, so there is nothing to score.")
@@ -103,13 +100,14 @@ def _group_numbers(groups: pl.Series | None) -> np.ndarray | None:
     return np.unique(groups.cast(pl.String).rank("dense").fill_null(0).to_numpy(), return_inverse=True)[1]
 
 
-def _caveats(training: Training) -> list[str]:
-    """Reasons why folds of random rows may flatter the model."""
+def caveats(training: Training) -> list[str]:
+    """Reasons why a score on rows held out at random may flatter the model."""
     rows, notes = training.features.with_columns(training.target), []
     if (repeats := rows.height - rows.hash_rows().n_unique()) >= 0.1 * rows.height:
         notes.append(f"{counted(repeats, 'row')} repeat another exactly. If they are copies, they flatter the score.")
     if dates := [column.name for column in training.columns if column.kind == "date"]:
         notes.append(
-            f"Folds mix early and late values of {dates[0]!r}. To score a forecast, give later rows as --test."
+            f"The score mixes early and late values of {dates[0]!r}. To score a forecast, give later rows to "
+            "`evaluate --test`."
         )
     return notes

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import narwhals
 import numpy as np
 import polars as pl
 
@@ -108,20 +109,11 @@ def plot_neighbors(model: Any, query: Any, columns: Sequence[str] | None = None,
 
     Neighbours are found in all columns, so they need not be the nearest points in the picture.
     """
-    import narwhals
-
     model = table_model(model)
     names, points, rows = _points(model, columns)
     if len(explanations := model.explain(query)) != 1:
         raise ValueError(f"The query must be a table of one row, not {len(explanations)}.")
-    explanation = explanations[0]
-    if (frame := narwhals.from_native(query, eager_only=True, pass_through=True)) is query:
-        cells = dict(zip((column.name for column in model.columns), np.asarray(query)[0], strict=True))
-    else:
-        cells = dict(zip(map(str, frame.columns), frame.row(0), strict=True))
-    here = np.array([cells[find_name(name, list(cells), "The query")] for name in names], float)
-    if not np.isfinite(here).all():
-        raise NotPlottableError(f"The query lacks a value in {listing(names)}. Choose other columns.")
+    explanation, here = explanations[0], _query_point(model, query, names)
     if len(names) == 1:  # the target is the other axis
         heights = model.targets if model.classes is None else _codes(model, model.targets)
         points = np.column_stack([points, heights])
@@ -143,6 +135,17 @@ def plot_neighbors(model: Any, query: Any, columns: Sequence[str] | None = None,
     if len(names) == 1 and model.classes is not None:
         ax.set_yticks(range(len(model.classes)), list(map(literal, model.classes)))
     return ax
+
+
+def _query_point(model: TableModel, query: Any, names: list[str]) -> np.ndarray:
+    if (frame := narwhals.from_native(query, eager_only=True, pass_through=True)) is query:  # an array
+        cells = dict(zip((column.name for column in model.columns), np.asarray(query)[0], strict=True))
+    else:
+        cells = dict(zip(map(str, frame.columns), frame.row(0), strict=True))
+    point = np.array([cells[find_name(name, list(cells), "The query")] for name in names], float)
+    if not np.isfinite(point).all():
+        raise NotPlottableError(f"The query lacks a value in {listing(names)}. Choose other columns.")
+    return point
 
 
 def _codes(model: TableModel, labels: Any) -> np.ndarray:
@@ -169,11 +172,7 @@ def _draw_rows(
             bar.ax.spines[:].set_visible(False)
             plain_numbers(bar.ax.yaxis)
         return
-    codes, colours, sizes = (
-        _codes(model, targets),
-        class_colours(len(model.classes)),
-        np.broadcast_to(size, len(x)),
-    )
+    codes, colours, sizes = _codes(model, targets), class_colours(len(model.classes)), np.broadcast_to(size, len(x))
     handles = {}
     for code in np.argsort(-np.bincount(codes), kind="stable")[: len(set(codes))]:  # rare classes on top
         rows, marker = codes == code, MARKERS[code % len(MARKERS)]

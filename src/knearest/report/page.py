@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from knearest.files.origin import by_weight, file_rows, name_column
 from knearest.files.text import counted, percent, rounded, shown
-from knearest.files.training import file_rows
+from knearest.model.results import Suspects
 from knearest.model.table_model import TableModel
 from knearest.report.evaluation import held_out_scores
 from knearest.report.style import INK, MOST_IN_LEGEND, MUTED, plot_extra
@@ -97,7 +98,7 @@ def _pictures(model: TableModel, columns: Sequence[str], scored: bool, suspects:
     if len(model.scores_by_k.k) > 1:
         add(
             "The choice of k",
-            "Each training row is predicted from the others, for every k and way of weighting the votes. "
+            "Each training row is predicted from the others, for each k that was tried. "
             "Tuning saw these rows, so the scores flatter a little.",
             partial(plots.plot_scores, model),
         )
@@ -112,7 +113,7 @@ def _pictures(model: TableModel, columns: Sequence[str], scored: bool, suspects:
         given = (shown if classifies else rounded)(model.targets[suspects[0]])
         add(
             "The most suspect row among its neighbours",
-            f"The star is row {file_rows(model, suspects[:1])[0]}, whose {shown(model.target_name)} is {given}. "
+            f"The star is row {file_rows(model, suspects[:1])[0]}, where {shown(model.target_name)!r} is {given}. "
             "Its neighbours are found in all columns, not only in those shown.",
             partial(plots.plot_neighbors, model, model.training_rows(suspects[:1]), columns),
             optional=True,
@@ -137,10 +138,8 @@ def _as_svg(draw: Callable[..., Any]) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(file.getvalue()).decode()
 
 
-def _suspect_table(model: TableModel, suspects: Any) -> dict[str, Any]:
-    rows, weights = suspects.rows[:MOST_SUSPECTS], model.column_weights
-    names = [column.name for column in model.columns if column.kind in ("id", "text")][:1]
-    names += sorted(weights, key=lambda name: -weights[name])[:SUSPECT_COLUMNS]
+def _suspect_table(model: TableModel, suspects: Suspects) -> dict[str, Any]:
+    rows, names = suspects.rows[:MOST_SUSPECTS], [*name_column(model), *by_weight(model)[:SUSPECT_COLUMNS]]
     cells = model.training_rows(rows)[names].rows()
     lines = zip(file_rows(model, rows), suspects.given, suspects.expected, cells, strict=False)
     return {"suspect_columns": names, "suspects": list(lines)}

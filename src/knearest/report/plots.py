@@ -46,11 +46,11 @@ def plot_scores(model: Any, ax: Axes | None = None) -> Axes:
     name = SCORE_NAMES.get(scores.scoring, scores.scoring.replace("_", " "))
     better = "higher" if scores.scoring in HIGHER_IS_BETTER else "lower"
     ax = prepared(ax, "k, the number of neighbours", f"{name} ({better} is better)")
-    lines = []
+    lines, few = [], len(scores.k) <= 10
     for place, (weighting, line) in enumerate(zip(scores.weights, scores.scores, strict=True)):
-        best = weighting == scores.best_weights
+        width, alpha = (2.2, 1) if weighting == scores.best_weights else (1.1, 0.7)
         colour = COLOURS[place % len(COLOURS)]
-        lines += ax.plot(scores.k, line, color=colour, linewidth=2.2 if best else 1.1, alpha=1 if best else 0.7)
+        lines += ax.plot(scores.k, line, "o-" if few else "-", color=colour, linewidth=width, alpha=alpha, markersize=4)
     ax.plot(scores.best_k, scores.best_score, "o", color=INK, markerfacecolor="white", markeredgewidth=1.6)
     ax.annotate(
         f"k = {scores.best_k}",
@@ -62,13 +62,15 @@ def plot_scores(model: Any, ax: Axes | None = None) -> Axes:
     )
     if max(scores.k) > 20 * min(scores.k):
         ax.set_xscale("log")
-        ax.set_xticks([k for k in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if min(scores.k) <= k <= max(scores.k)])
+        ticks = scores.k if few else (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
+        ax.set_xticks([k for k in ticks if min(scores.k) <= k <= max(scores.k)])
         ax.minorticks_off()
     else:
         ax.locator_params(axis="x", integer=True)
     ax.margins(y=0.12)
     plain_numbers(ax.xaxis, ax.yaxis)
-    legend_above(ax, lines, list(scores.weights))
+    if len(lines) > 1:
+        legend_above(ax, lines, list(scores.weights))
     return ax
 
 

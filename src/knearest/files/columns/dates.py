@@ -1,13 +1,11 @@
 """Dates and times as people write them."""
 
-from datetime import datetime
-from typing import Literal
+from datetime import date, datetime
 
 import polars as pl
 
 from knearest.files.gaps import AMONG_VALUES
-
-Order = Literal["day-first", "month-first"]
+from knearest.files.options import Order
 
 CLOCK = (
     r"(?<hour>\d\d?)(?::|\.)(?<minute>\d\d)(?:[:.](?<second>\d\d(?:\.\d+)?))? ?(?<half>[ap])?(?:\.?m\.?)?"
@@ -30,8 +28,10 @@ SPELLINGS = (
 )
 COMPACT = r"(?<year>\d{4})(?<month>\d\d)(?<day>\d\d)"
 SERIAL_ORIGIN = datetime(1899, 12, 30)  # day 0 of spreadsheets
+TICKS_A_DAY = {"d": 1, "ms": 86_400_000, "us": 86_400_000_000, "ns": 86_400_000_000_000}
 FIELDS = ("year", "month", "day", "either", "other")
 ORDERS: tuple[Order, ...] = ("day-first", "month-first")
+TEXT = pl.col("text")  # a cell in lower case
 
 
 def _whole(name: str) -> pl.Expr:
@@ -60,6 +60,35 @@ def _moment(order: Order) -> pl.Expr:
     return (iso.str.to_datetime("%Y-%m-%d", time_unit="us", strict=False) + _since_midnight()).alias(order)
 
 
+def _as_dates(distinct: pl.DataFrame, expected: bool) -> pl.DataFrame:
+    """Each cell with its moment in either order, by the first spelling that it fits."""
+    readings = []
+    for spelling in (*SPELLINGS, COMPACT) if expected else SPELLINGS:
+        pattern = f"^{spelling}(?:(?:t|,? +){CLOCK})?$"
+        if len(distinct) and (fits := distinct["text"].str.contains(pattern)).any():
+            parts = distinct.filter(fits).select("cell", TEXT.str.extract_groups(pattern).struct.unnest())
+            parts = parts.with_columns(pl.lit(None, pl.String).alias(name) for name in FIELDS if name not in parts)
+            readings.append(parts.select("cell", *map(_moment, ORDERS)))
+            distinct = distinct.filter(~fits)
+    serial = TEXT.str.extract(r"^(\d{5}([.,]\d+)?)$").str.replace(",", ".").cast(pl.Float64, strict=False)
+    moment = pl.lit(SERIAL_ORIGIN) + pl.duration(seconds=(serial * 86400).round().cast(pl.Int64))
+    rest = distinct.select("cell", *(pl.when(expected).then(moment).alias(order) for order in ORDERS))
+    return pl.concat([*readings, rest])
+
+
+def _as_times(distinct: pl.DataFrame) -> pl.DataFrame:
+    """Each cell with its time of day, under both orders."""
+    parts = distinct.with_columns(TEXT.str.extract_groups(f"^{CLOCK}$").struct.unnest())
+    # 12.30 is a number; 12:30 and 12.30.00 are times.
+    is_time = pl.col("hour").is_not_null() & (TEXT.str.contains(":") | pl.col("second").is_not_null())
+    time = pl.when(is_time).then((pl.lit(SERIAL_ORIGIN) + _since_midnight()).dt.time())
+    return parts.select("cell", *(time.alias(order) for order in ORDERS))
+
+
+def _most_read(readings: pl.DataFrame) -> int:
+    return max(readings[order].count() for order in ORDERS)
+
+
 class Dates:
     """A column of text, read as dates in either order, or as times of day.
 
@@ -68,39 +97,15 @@ class Dates:
     """
 
     def __init__(self, cells: pl.Series, expected: bool = False) -> None:
-        self.cells = cells
-        distinct = cells.drop_nulls().unique().alias("cell").to_frame()
-        distinct = distinct.filter(~pl.col("cell").str.contains(AMONG_VALUES))
-        text = distinct["cell"].str.normalize("NFKC").str.to_lowercase()
-        readings = [distinct.clear().with_columns(pl.lit(None, pl.Datetime("us")).alias(order) for order in ORDERS)]
-        unread = distinct.with_columns(text=text)
-        for spelling in (*SPELLINGS, COMPACT) if expected else SPELLINGS:
-            pattern = f"^{spelling}(?:(?:t|,? +){CLOCK})?$"
-            if len(unread) and (fits := unread["text"].str.contains(pattern)).any():
-                parts = unread.filter(fits).select("cell", pl.col("text").str.extract_groups(pattern).struct.unnest())
-                parts = parts.with_columns(pl.lit(None, pl.String).alias(f) for f in FIELDS if f not in parts)
-                readings.append(parts.select("cell", *map(_moment, ORDERS)))
-                unread = unread.filter(~fits)
-        serial = pl.col("text").str.extract(r"^(\d{5}([.,]\d+)?)$").str.replace(",", ".").cast(pl.Float64, strict=False)
-        moment = pl.lit(SERIAL_ORIGIN) + pl.duration(seconds=(serial * 86400).round().cast(pl.Int64))
-        readings.append(unread.select("cell", *(pl.when(expected).then(moment).alias(order) for order in ORDERS)))
-        self.distinct = pl.concat(readings)
-        if self.odd("day-first").len() and self.odd("month-first").len():
-            self._try_times(distinct.with_columns(text=text))
-        first, second = (self.distinct[order] for order in ORDERS)
-        most = max(first.count(), second.count())
-        self.share = most / max(1, len(first))  # of the distinct cells, those that can be read
-        self.orders = [] if first.eq_missing(second).all() else [o for o in ORDERS if self.distinct[o].count() == most]
-
-    def _try_times(self, distinct: pl.DataFrame) -> None:
-        text = pl.col("text")
-        parts = distinct.with_columns(text.str.extract_groups(f"^{CLOCK}$").struct.unnest())
-        # 12.30 is a number; 12:30 and 12.30.00 are times.
-        is_time = pl.col("hour").is_not_null() & (text.str.contains(":") | pl.col("second").is_not_null())
-        time = pl.when(is_time).then((pl.lit(SERIAL_ORIGIN) + _since_midnight()).dt.time())
-        times = parts.select("cell", *(time.alias(order) for order in ORDERS))
-        if times["day-first"].count() > max(self.distinct[order].count() for order in ORDERS):
-            self.distinct = times
+        self.cells, cell = cells, pl.col("cell")
+        distinct = cells.drop_nulls().unique().alias("cell").to_frame().filter(~cell.str.contains(AMONG_VALUES))
+        distinct = distinct.with_columns(text=cell.str.normalize("NFKC").str.to_lowercase())
+        self.distinct = _as_dates(distinct, expected)
+        if _most_read(self.distinct) < len(distinct):
+            self.distinct = max(self.distinct, _as_times(distinct), key=_most_read)
+        most = _most_read(self.distinct)
+        self.share = most / max(1, len(distinct))  # of the distinct cells, those that can be read
+        self.orders = [it for it in ORDERS if self.distinct[it].count() == most] if len(self.ambiguous()) else []
 
     def values(self, order: Order) -> pl.Series:
         """Dates, datetimes or times; null for a gap and for a cell that is none of these."""
@@ -116,6 +121,12 @@ class Dates:
     def ambiguous(self) -> pl.Series:
         """The distinct cells whose value depends on the order."""
         return self.distinct.filter(pl.col("day-first").ne_missing(pl.col("month-first")))["cell"]
+
+
+def beyond_calendar(moments: pl.Series) -> pl.Series:
+    """A mask of the dates or datetimes outside the years 1 to 9999, which Python cannot hold."""
+    days = moments.to_physical() // TICKS_A_DAY[getattr(moments.dtype, "time_unit", "d")]
+    return ~days.is_between((date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days)
 
 
 def may_be_dates(cells: pl.Series) -> bool:

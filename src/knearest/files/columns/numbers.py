@@ -6,8 +6,7 @@ import polars as pl
 
 from knearest.files.frames import columns_where, columns_with
 from knearest.files.gaps import AMONG_VALUES
-
-Mark = Literal["point", "comma"]
+from knearest.files.options import Mark
 
 CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Rs\.?"
 PARTS = (
@@ -24,6 +23,7 @@ THOUSANDS: dict[Mark, str] = {"point": "[,'’ ]", "comma": "[.'’ ]"}
 SURE_POINT = r"\.(\d{0,2}|\d{4,})($|[eE])|(^|[-+])0?\.|\d{4}\."  # a point that cannot be a thousands mark
 INFINITE = r"^[-+]?((?i:inf|infinity)|∞)$"
 CODE = r"^(0\d+|\d{16,})$"  # as numbers these would lose their zeros or their last digits
+UNIT = pl.col("unit")
 
 
 class Numbers:
@@ -34,45 +34,16 @@ class Numbers:
     """
 
     def __init__(self, cells: pl.Series, unit: str | None = None) -> None:
-        self.cells, self.unit = cells, unit or ""
+        self.cells, parts = cells, _parts(cells)
+        self.unit = unit or _commonest_unit(parts, any_word=unit is None)
+        # Each distinct cell with its count and its value by either mark.
+        self.distinct = parts.select("cell", "count", *(_value(mark, self.unit) for mark in DIGITS))
         self.marks: list[Mark] = []
-        self.distinct = self._read_distinct(unit)
         point, comma = self.distinct["point"], self.distinct["comma"]
         if not point.eq_missing(comma).all():
             most = max(point.count(), comma.count())
             self.marks = [mark for mark in DIGITS if self.distinct[mark].count() == most]
-
-    def _read_distinct(self, expected: str | None) -> pl.DataFrame:
-        """Each distinct cell with its count and its value by either mark. Gaps are left out."""
-        cell = pl.col("cell")
-        distinct = self.cells.drop_nulls().alias("cell").value_counts()
-        distinct = distinct.filter(~cell.str.contains(f"{AMONG_VALUES}|{INFINITE}"))
-        spelt = cell.str.normalize("NFKC").str.replace_all("[−–]", "-").str.replace_all(r"\s+", " ")
-        parts = distinct.with_columns(spelt.str.extract_groups(PARTS).struct.unnest())
-        parts = parts.with_columns(unit=pl.coalesce("before", "after", pl.lit("")))
-        unit, is_currency = pl.col("unit"), pl.col("unit").str.contains(f"^({CURRENCY})$")
-        if not expected:
-            # Letters straight after a few digits make a name, as in "3rd" or "4WD".
-            measured = (pl.col("space").is_not_null() | (pl.len() > 20)) & (expected is None)
-            usable = parts.filter(pl.col("digits").is_not_null(), is_currency | unit.is_in(["", "%"]) | measured)
-            usable = usable.filter(is_currency) if usable.select(is_currency.any()).item() else usable
-            ranked = usable.group_by("unit").agg(pl.col("count").sum()).sort("count", "unit")
-            self.unit = ranked["unit"][-1] if len(ranked) else ""
-        # A bare 45 among percentages could be 45% or 4,500%.
-        bare = (unit == "") & (pl.col("digits").str.contains("^[0.,]+$") | (self.unit != "%"))
-        bracketed = pl.col("open").is_not_null() | pl.col("inner").eq_missing("(")
-        sound = ((unit == self.unit) | bare) & (bracketed == pl.col("close").is_not_null())
-        sound &= pl.col("before").is_null() | pl.col("after").is_null()
-        negative = bracketed | pl.any_horizontal(pl.col("sign", "inner", "minus").eq_missing("-"))
-        exponent = pl.coalesce("exponent", pl.when(unit == "%").then(pl.lit("e-2")), pl.lit(""))
-
-        def value(mark: Mark) -> pl.Expr:
-            digits = pl.col("digits").str.replace_all(THOUSANDS[mark], "").str.replace(",", ".", literal=True)
-            number = (digits + exponent).cast(pl.Float64, strict=False)
-            fits = sound & pl.col("digits").str.contains(DIGITS[mark]) & number.is_finite()
-            return pl.when(fits).then(pl.when(negative).then(-number).otherwise(number)).alias(mark)
-
-        return parts.select("cell", "count", *map(value, DIGITS))
+        self.likeliest_mark: Mark = self.marks[0] if self.marks else "point"
 
     def values(self, mark: Mark) -> pl.Series:
         """The values, null for a gap and for a cell that is no number."""
@@ -90,7 +61,7 @@ class Numbers:
     def verdict(self) -> Literal["numbers", "mostly", "text"]:
         """Whether this is a column of numbers (even if a few cells are not), of text, or of categories that are
         mostly numbers, such as ticket codes or 0, 1, 2, 3+."""
-        value = pl.col(self.marks[0] if self.marks else "point")
+        value = pl.col(self.likeliest_mark)
         numbers, odd = self.distinct.filter(value.is_not_null()), self.distinct.filter(value.is_null())
         n_numbers, n_odd = numbers["count"].sum(), odd["count"].sum()
         if not len(odd):
@@ -100,6 +71,40 @@ class Numbers:
             return "text"
         fractions = numbers.select((value % 1 != 0).mean()).item() > 0.5
         return "numbers" if many_values or fractions or n_odd <= max(2, n_numbers // 1000) else "mostly"
+
+
+def _parts(cells: pl.Series) -> pl.DataFrame:
+    """Each distinct cell with its count, the groups of PARTS, and its unit. Gaps are left out."""
+    cell = pl.col("cell")
+    distinct = cells.drop_nulls().alias("cell").value_counts().filter(~cell.str.contains(f"{AMONG_VALUES}|{INFINITE}"))
+    spelt = cell.str.normalize("NFKC").str.replace_all("[−–]", "-").str.replace_all(r"\s+", " ")
+    parts = distinct.with_columns(spelt.str.extract_groups(PARTS).struct.unnest())
+    return parts.with_columns(unit=pl.coalesce("before", "after", pl.lit("")))
+
+
+def _commonest_unit(parts: pl.DataFrame, any_word: bool) -> str:
+    """A currency if there is one; otherwise %, nothing, or with `any_word` a unit such as kg."""
+    is_currency = UNIT.str.contains(f"^({CURRENCY})$")
+    # Letters straight after a few digits make a name, as in "3rd" or "4WD".
+    measured = (pl.col("space").is_not_null() | (pl.len() > 20)) & any_word
+    usable = parts.filter(pl.col("digits").is_not_null(), is_currency | UNIT.is_in(["", "%"]) | measured)
+    usable = usable.filter(is_currency) if usable.select(is_currency.any()).item() else usable
+    ranked = usable.group_by("unit").agg(pl.col("count").sum()).sort("count", "unit")
+    return ranked["unit"][-1] if len(ranked) else ""
+
+
+def _value(mark: Mark, unit: str) -> pl.Expr:
+    """The number that a cell's parts spell, in a column of this unit; null if they spell none."""
+    # A bare 45 among percentages could be 45% or 4,500%.
+    bare = (UNIT == "") & (pl.col("digits").str.contains("^[0.,]+$") | (unit != "%"))
+    bracketed = pl.col("open").is_not_null() | pl.col("inner").eq_missing("(")
+    sound = (UNIT.eq(unit) | bare) & (bracketed == pl.col("close").is_not_null())
+    sound &= (pl.col("before").is_null() | pl.col("after").is_null()) & pl.col("digits").str.contains(DIGITS[mark])
+    digits = pl.col("digits").str.replace_all(THOUSANDS[mark], "").str.replace(",", ".", literal=True)
+    exponent = pl.coalesce("exponent", pl.when(UNIT == "%").then(pl.lit("e-2")), pl.lit(""))
+    number = (digits + exponent).cast(pl.Float64, strict=False)
+    negative = bracketed | pl.any_horizontal(pl.col("sign", "inner", "minus").eq_missing("-"))
+    return pl.when(sound & number.is_finite()).then(pl.when(negative).then(-number).otherwise(number)).alias(mark)
 
 
 def may_be_numbers(cells: pl.Series) -> bool:
