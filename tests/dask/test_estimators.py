@@ -108,6 +108,13 @@ def test_metrics_mean_the_same_on_every_shard(metric):
     assert_array_equal(dask.compute(*model.kneighbors(X[:4])), local.kneighbors(X[:4]))
 
 
+def test_a_lazy_result_is_for_the_queries_as_they_were():
+    queries = np.array([[0.0], [9.0]])
+    rows = kd.NearestNeighbors(n_neighbors=1).fit(queries).kneighbors(queries)[1]
+    queries[:] = 0
+    assert rows.compute().tolist() == [[0], [1]]
+
+
 def test_a_result_is_cut_into_blocks_and_outlives_its_model(monkeypatch):
     monkeypatch.setattr(estimators, "BLOCK_NEIGHBORS", 12)
     X, Q, _, values, _, _ = tied_problem(6)

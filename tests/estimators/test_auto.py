@@ -51,3 +51,11 @@ def test_save_load_and_pickle(estimator, tmp_path):
         assert np.array_equal(twin.predict(table), model.predict(table))
         assert np.array_equal(getattr(twin, ranges)(table, 0.8), getattr(model, ranges)(table, 0.8))
         assert np.array_equal(twin.suspect_labels(5), model.suspect_labels(5))
+
+
+@pytest.mark.parametrize("coverage", [None, 90, "0.9"])
+def test_a_bad_coverage_is_refused_before_any_calibration(coverage):
+    model = kn.AutoKNNClassifier().fit(*mixed_table(30))
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        model.predict_set(mixed_table(2)[0], coverage)
+    assert "calibration" not in vars(model.model_)

@@ -81,3 +81,26 @@ def test_an_index_is_not_taken_for_a_model(tmp_path):
     write(tmp_path / "a.knn", "index", {}, {})
     with pytest.raises(ModelFileError, match="holds an index"):
         load_model(tmp_path / "a.knn")
+
+
+def test_a_level_or_a_name_that_stands_twice_is_refused(tmp_path):
+    metadata, arrays = read(HERE / "version-1-classifier.knn")[2:4]
+    levels = {"column.4.levels.text": np.frombuffer(b"aaa", np.uint8), "column.4.levels.ends": np.arange(1, 4)}
+    same_names = {**metadata, "columns": [{**column, "name": "a"} for column in metadata["columns"]]}
+    for cause, *changed in ("column.4.levels", metadata, arrays | levels), ("list of column names", same_names, arrays):
+        write(tmp_path / "a.knn", "model", *changed)
+        with pytest.raises(ModelFileError, match=f"its {cause} is unsound"):
+            load_model(tmp_path / "a.knn")
+
+
+@pytest.mark.parametrize("settings", [{}, {"metric": "manhattan"}, {"n_neighbors": "sqrt"}])
+@pytest.mark.parametrize(
+    ("unit", "weights"), [(1e-310, None), (1e149, None), (1, np.full(40, 1e30)), (1, np.logspace(-80, 0, 40))]
+)
+def test_whatever_fits_can_be_saved_and_loaded(unit, weights, settings, tmp_path):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    model = fit(X * unit, X[:, 0], "regression", weights, **settings)
+    model.save(tmp_path / "a.knn")
+    loaded = load_model(tmp_path / "a.knn")
+    np.testing.assert_array_equal(outputs(loaded, X * unit), outputs(model, X * unit))
+    assert np.isfinite(loaded.suspect_labels(40).scores).all()

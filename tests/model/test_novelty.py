@@ -15,3 +15,8 @@ def test_unseen_categories_are_reported_by_row_and_column(dtype):
 def test_a_new_value_is_no_news_where_most_occur_once():
     known = SimilarRows(pl.DataFrame({"ticket": [f"T{i % 300}" for i in range(400)]}))
     assert known.warnings(pl.DataFrame({"ticket": ["new"]})) == []
+
+
+def test_a_number_among_booleans_is_far():
+    known = SimilarRows(pl.DataFrame({"member": [True, False]}))
+    assert [warning[:4] for warning in known.warnings(pl.DataFrame({"member": [1, 7]}))] == [(1, "member", "far", "7")]

@@ -185,11 +185,12 @@ def test_hundreds_of_classes():
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::RuntimeWarning")
 def test_a_forked_child_can_predict():
-    X = np.random.default_rng(0).normal(size=(300, 3))
-    model = fit(X, X[:, 0] > 0, n_jobs=2)
+    X, y = mixed_table(1200)
+    X = X.with_columns(pl.col("noise").cast(pl.Int64))  # Polars hangs in a child if it is asked to fill the nulls
+    model = fit(X[:100], y[:100], n_jobs=2)
     expected = outputs(model, X)
     child = multiprocessing.get_context("fork").Process(
-        target=lambda: sys.exit(int((outputs(model, X) != expected).any()))
+        target=lambda: sys.exit(int((outputs(model, X) != expected).any() or len(model.explain(X[:2])) != 2))
     )
     child.start()
     child.join(60)

@@ -30,6 +30,8 @@ def test_the_kinds_that_are_used():
         ("n", RNG.permutation(40) + 1, "id"),
         ("year", np.arange(1980, 2020), "number"),
         ("a", [f"{i / 4}" for i in range(40)], "number"),
+        ("a", ["NA", "EU"] * 20, "category"),
+        ("a", ["NA", "?"] * 20, "category"),
         ("a", ["007", "010"] * 20, "category"),
         ("a", [f"2020-01-{i % 28 + 1:02}" for i in range(40)], "date"),
         ("a", ["2020-13-01", "2020-14-01"] * 20, "category"),

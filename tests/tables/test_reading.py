@@ -81,3 +81,19 @@ def test_the_table_is_copied():
 def test_what_is_no_table_is_refused(table, message):
     with pytest.raises((TypeError, ValueError), match=message):
         read_table(table)
+
+
+@pytest.mark.parametrize("dtype", ["str", "category", object])
+def test_a_long_pandas_column_of_words_reads_as_a_short_one(dtype):
+    frame = pd.DataFrame({"a": ["low", None, "high", " "] * 1000}, dtype=dtype)
+    for rows in frame, frame[:4]:
+        assert read_table(rows).columns[0].levels == ("high", "low")
+        assert read_table(rows).to_polars()["a"][:4].to_list() == ["low", None, "high", None]
+
+
+def test_a_masked_cell_is_a_gap():
+    assert read_table(np.ma.masked_equal([[1], [-999]], -999)).to_polars().rows() == [(1,), (None,)]
+
+
+def test_text_that_is_not_unicode_can_be_shown():
+    assert read_table([["caf\udce9"]]).to_polars().item() == "caf\\udce9"

@@ -1,6 +1,7 @@
 import datetime as dt
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -63,3 +64,27 @@ def test_a_date_gives_the_cycles_that_it_spans():
 def test_a_table_with_no_usable_column_says_why():
     with pytest.raises(ValueError, match="'same': every row has the same value"):
         Schema.learn(read_table(TRAINING.select("same")))
+
+
+def test_other_columns_are_not_even_read():
+    queries = pd.DataFrame([[3, "Red", [1, 2], 1j]], columns=["Size", "code", "more", "more"])
+    assert SCHEMA.encode(queries).matrix.tolist() == [[3, 1]]
+    with pytest.raises(ValueError, match="more than one column named 'Size'"):
+        SCHEMA.encode(queries.set_axis(["Size", "code", "Size", "more"], axis=1))
+
+
+def test_a_word_for_a_gap_among_numbers_or_dates_is_a_gap():
+    saved = pl.DataFrame({"size": ["1.5", "NA", "2"], "day": ["2024-01-01", "2024-02-02", "NaT"]})
+    clean = pl.DataFrame({"size": [1.5, None, 2], "day": [dt.date(2024, 1, 1), dt.date(2024, 2, 2), None]})
+    first, second = Schema.learn(read_table(saved)), Schema.learn(read_table(clean))
+    assert (first.infos, first.fields) == (second.infos, second.fields)
+    for schema in first, second:
+        np.testing.assert_array_equal(schema.encode(saved).matrix, second.encode(clean).matrix)
+
+
+def test_text_with_a_time_zone_is_a_date_in_utc():
+    schema = Schema.learn(read_table(pl.DataFrame({"when": ["1970-01-02T00:00:00Z", "1970-01-02T14:00+02:00"]})))
+    assert schema.encode(schema.table).matrix.tolist() == [[1], [1.5]]
+    assert encode({"when": ["19700103"]}, schema) == [[2]]
+    with pytest.raises(ValueError, match="'today' in row 0"):
+        encode({"when": ["today"]}, schema)

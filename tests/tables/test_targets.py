@@ -22,6 +22,8 @@ def test_labels_come_back_as_spelt(labels, make):
         ([1.0, np.inf, 2.0], "regression", "infinity"),
         ([1.0, 2.5, 2.0], "classification", r"continuous \(2.5"),
         (["1", "two", "3"], "regression", "must hold numbers"),
+        (np.ma.masked_equal([1, 2, -1], -1), "regression", "missing"),
+        ([2**70, 2**70 + 1, 0], "classification", "give them as text"),
         ([1, 2], "regression", "each of the 3 rows"),
     ],
 )
@@ -30,6 +32,12 @@ def test_a_bad_target_names_the_cause(cells, task, message):
         read_target(cells, task, 3)
 
 
+def test_labels_of_64_bits_stay_apart():
+    labels = np.array([2**63 + 1, 2**63, 5], np.uint64)
+    target = read_target(labels, "classification", 3)
+    np.testing.assert_array_equal(target.spell(target.values), labels, strict=True)
+
+
 def test_task():
     assert {infer_task(y) for y in (["a"], [0.0, 1.0], np.arange(2600) % 26)} == {"classification"}
-    assert {infer_task(y) for y in ([0.5, 1.0], np.arange(100))} == {"regression"}
+    assert {infer_task(y) for y in ([0.5, 1.0], np.arange(100), np.array([0.5, 1], object))} == {"regression"}

@@ -16,7 +16,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if not find_spec("distributed"):
-    raise ModuleNotFoundError("Work on a cluster needs Dask: pip install 'knearest[dask]'.", name="distributed")
+    raise ModuleNotFoundError(
+        'Work on a cluster needs Dask. In your clone of knearest, run: pip install ".[dask]"', name="distributed"
+    )
 
 if TYPE_CHECKING:
     from knearest.dask.estimators import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors

@@ -75,7 +75,10 @@ class Sharded(NearestSearching):
     def _queries(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():
             super()._queries(X)  # raises scikit-learn's NotFittedError
-        return None if X is None else self._checked_columns(X, reset=False)
+        if X is None:
+            return None
+        queries = self._checked_columns(X, reset=False)
+        return queries if is_lazy(queries) else queries.copy()  # the caller may edit X before it computes the result
 
     def _checked_columns(self, X: Any, *, reset: bool) -> Any:
         """Record or compare the columns at once. A lazy X's values are checked when the workers read them."""

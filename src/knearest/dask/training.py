@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -24,7 +24,7 @@ from knearest.voting.masses import checked_sample_weight
 Kind = type[Classes] | type[Values] | None
 
 
-class Label(NamedTuple):
+class Receipt(NamedTuple):
     """What the client knows of a partition that a worker has read."""
 
     name: str
@@ -35,16 +35,25 @@ class Label(NamedTuple):
 
 class Block(NamedTuple):
     values: Any
-    label: Label
+    receipt: Receipt
 
-    def checked(self, expected: Label) -> Any:
+    def checked(self, expected: Receipt) -> Any:
         """The values. After a worker is lost Dask reads them again, and other rows would make answers wrong."""
-        if self.label != expected:
+        if self.receipt != expected:
             raise RuntimeError(
                 f"Partition {expected.number} of {expected.name} was lost with its worker, and its source now gives "
                 "other rows. Fit again, from a source that does not change."
             )
         return self.values
+
+
+class ShardTargets(NamedTuple):
+    """One shard's targets and sample weights, which stay on its worker, and the outlines of both."""
+
+    targets: Any
+    weights: np.ndarray | None
+    outline: Any
+    weights_outline: Weights
 
 
 class Fitted(NamedTuple):
@@ -71,7 +80,7 @@ def _array_of(number: int, block: Any) -> np.ndarray:
 
 def _read_block(name: str, convert: Callable[[int, Any], Any], number: int, partition: Any) -> Block:
     values = convert(number, partition)
-    return Block(values, Label(name, number, values.shape[0], tokenize(values)))
+    return Block(values, Receipt(name, number, values.shape[0], tokenize(values)))
 
 
 def _start_reading(client: Client, name: str, source: Any, convert: Any, most_rows: int | None) -> list[Future]:
@@ -81,21 +90,21 @@ def _start_reading(client: Client, name: str, source: Any, convert: Any, most_ro
     return client.compute([read(number, block, dask_key_name=(key, number)) for number, block in enumerate(blocks)])
 
 
-class Column:
+class Blocks:
     """The blocks of X, y or the weights, held by the workers while the shards are built."""
 
-    def __init__(self, client: Client, blocks: list[Future]) -> None:
-        self.blocks = blocks
-        self.labels: list[Label] = _gather(client, attrgetter("label"), blocks)
-        self.starts = starts_of(np.array([label.size for label in self.labels]))
+    def __init__(self, client: Client, futures: list[Future]) -> None:
+        self.futures = futures
+        self.receipts: list[Receipt] = _gather(client, attrgetter("receipt"), futures)
+        self.starts = starts_of(np.array([receipt.size for receipt in self.receipts]))
 
     def pieces(self, start: int, stop: int) -> list[list[Any]]:
         """The arguments of `_joined` for a span of rows, which the blocks may cut anywhere."""
         numbers = range(np.searchsorted(self.starts, start, "right") - 1, np.searchsorted(self.starts, stop))
         return [
-            [self.blocks[at], self.labels[at], slice(max(0, start - self.starts[at]), stop - self.starts[at])]
+            [self.futures[at], self.receipts[at], slice(max(0, start - self.starts[at]), stop - self.starts[at])]
             for at in numbers
-            if self.labels[at].size
+            if self.receipts[at].size
         ]
 
 
@@ -104,28 +113,28 @@ def _gather(client: Client, function: Callable[[Any], Any], futures: list[Future
 
 
 def _joined(pieces: list[list[Any]]) -> np.ndarray:
-    return np.concatenate([block.checked(label)[span] for block, label, span in pieces])
+    return np.concatenate([block.checked(receipt)[span] for block, receipt, span in pieces])
 
 
-def _read_targets(kind: Any, rows: Label, y: list[list[Any]], sample_weight: Any = None) -> tuple[Any, ...]:
-    """A shard's targets and weights, and the outlines of both."""
+def _read_targets(kind: Any, rows: Receipt, y: list[list[Any]], sample_weight: Any) -> ShardTargets:
     with in_partition(rows.number, "the training rows"):
         targets = kind.read(_joined(y), rows.size)
         given = _joined(sample_weight) if isinstance(sample_weight, list) else sample_weight
         weights = checked_sample_weight(given, rows.size)
     counts = np.ones(rows.size) if weights is None else weights
-    return targets, weights, kind.outline(targets, counts), Weights.of_rows(counts)
+    return ShardTargets(targets, weights, kind.outline(targets, counts), Weights.of_rows(counts))
 
 
-def _build(estimator: Any, block: Block, label: Label, first_row: int, targets: Any, own: Any) -> Shard:
-    rows = block.checked(label)
-    with in_partition(label.number, "X"):
+def _build(
+    estimator: Any, block: Block, receipt: Receipt, first_row: int, targets: Any, own: ShardTargets | None
+) -> Shard:
+    rows = block.checked(receipt)
+    with in_partition(receipt.number, "X"):
         index = with_threads(estimator, estimator.n_jobs)._new_index(rows, rows)
-    if targets is None:
+    if own is None:
         return Shard(index, first_row, None, None)
-    own_targets, weights = own[:2]
-    ledger = targets.ledger(own_targets, np.ones(label.size) if weights is None else weights)
-    return Shard(index, first_row, weights, ledger)
+    ledger = targets.ledger(own.targets, np.ones(receipt.size) if own.weights is None else own.weights)
+    return Shard(index, first_row, own.weights, ledger)
 
 
 def _extremes(block: Block) -> np.ndarray:
@@ -144,34 +153,19 @@ def fit_shards(client: Client, estimator: Any, X: Any, kind: Kind, y: Any, sampl
 
 
 def _submit_shards(client: Client, estimator: Any, X: Any, kind: Kind, y: Any, sample_weight: Any) -> Fitted:
-    most_rows = None if is_lazy(X) else -(-X.shape[0] // max(1, len(client.nthreads())))
     sources = {"X": X} if kind is None else {"X": X, "y": y}
     if is_lazy(sample_weight) or np.ndim(sample_weight):
         sources["sample_weight"] = sample_weight
-    reading = [
-        _start_reading(client, name, source, partial(rows_of, estimator) if name == "X" else _array_of, most_rows)
-        for name, source in sources.items()
-    ]
-    rows, *others = (Column(client, blocks) for blocks in reading)
-    if not rows.starts[-1]:
-        raise ValueError("X has no rows; give at least one.")
-    for name, column in zip(list(sources)[1:], others, strict=True):
-        if column.starts[-1] != rows.starts[-1]:
-            raise ValueError(
-                f"X has {rows.starts[-1]:,} rows, but {name} has {column.starts[-1]:,}; give one for each."
-            )
-    labels = [label for label in rows.labels if label.size]
-    blocks, sizes = [rows.blocks[label.number] for label in labels], [label.size for label in labels]
+    read = _read_sources(client, estimator, sources)
+    rows = read["X"]
+    receipts = [receipt for receipt in rows.receipts if receipt.size]
+    blocks, sizes = [rows.futures[receipt.number] for receipt in receipts], [receipt.size for receipt in receipts]
 
-    targets, weights = None, None
-    owns: list[Any] = [None] * len(labels)
+    targets = weights = None
+    owns: list[Any] = [None] * len(receipts)
     if kind is not None:
-        owns, name = [], task_name("targets")
-        for label in labels:
-            y_pieces, *more = (column.pieces(*rows.starts[label.number : label.number + 2]) for column in others)
-            given = more[0] if more else sample_weight
-            owns.append(client.submit(_read_targets, kind, label, y_pieces, given, key=(name, label.number)))
-        outlines, weighed = zip(*_gather(client, itemgetter(2, 3), owns), strict=True)
+        owns = _submit_targets(client, kind, receipts, read, sample_weight)
+        outlines, weighed = zip(*_gather(client, attrgetter("outline", "weights_outline"), owns), strict=True)
         weights = None if sample_weight is None else Weights.joined(weighed)
         if weights is not None and not weights.top:
             raise ValueError("Sample weights must contain at least one non-zero number.")
@@ -185,11 +179,42 @@ def _submit_shards(client: Client, estimator: Any, X: Any, kind: Kind, y: Any, s
     shards = [
         client.submit(
             _build,
-            *(estimator, block, label, int(rows.starts[label.number]), targets, own),
-            key=(name, label.number),
+            *(estimator, block, receipt, int(rows.starts[receipt.number]), targets, own),
+            key=(name, receipt.number),
             workers=[home],
             allow_other_workers=True,
         )
-        for block, label, own, home in zip(blocks, labels, owns, homes, strict=True)
+        for block, receipt, own, home in zip(blocks, receipts, owns, homes, strict=True)
     ]
     return Fitted(shards, sizes, targets, weights)
+
+
+def _read_sources(client: Client, estimator: Any, sources: dict[str, Any]) -> dict[str, Blocks]:
+    """Have the workers read X and what goes with it, all at once. Rows in memory make a block for each worker."""
+    X = sources["X"]
+    most_rows = None if is_lazy(X) else -(-X.shape[0] // max(1, len(client.nthreads())))
+    reading = {
+        name: _start_reading(client, name, source, partial(rows_of, estimator) if name == "X" else _array_of, most_rows)
+        for name, source in sources.items()
+    }
+    read = {name: Blocks(client, futures) for name, futures in reading.items()}
+    if not (n_rows := read["X"].starts[-1]):
+        raise ValueError("X has no rows; give at least one.")
+    for name, blocks in read.items():
+        if blocks.starts[-1] != n_rows:
+            raise ValueError(f"X has {n_rows:,} rows, but {name} has {blocks.starts[-1]:,}; give one for each.")
+    return read
+
+
+def _submit_targets(
+    client: Client, kind: Kind, receipts: list[Receipt], read: dict[str, Blocks], sample_weight: Any
+) -> list[Future]:
+    """The `ShardTargets` of these blocks of X. A `sample_weight` that was not read is one number, or None."""
+    futures, name = [], task_name("targets")
+    for receipt in receipts:
+        span = read["X"].starts[receipt.number : receipt.number + 2]
+        weights = read["sample_weight"].pieces(*span) if "sample_weight" in read else sample_weight
+        futures.append(
+            client.submit(_read_targets, kind, receipt, read["y"].pieces(*span), weights, key=(name, receipt.number))
+        )
+    return futures

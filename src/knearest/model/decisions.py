@@ -6,6 +6,7 @@ from knearest.tuning.recipe import Recipe, View
 
 SCORE_NAMES = {"brier": "Brier score", "rmse": "RMSE", "mae": "MAE"}
 VIEWS = {
+    "textbook": "the named metric",
     "columns": "weighted columns",
     "linear": "weighted columns and a linear model's prediction",
     "curved": "weighted columns and an additive model's prediction",

@@ -19,7 +19,7 @@ class Usual:
     def __init__(self, schema: Schema, matrix: np.ndarray) -> None:
         self.schema = schema
         low, high = np.fmin.reduce(matrix), np.fmax.reduce(matrix)
-        measured = [f.part == "number" and schema.infos[f.column].kind in ("number", "date") for f in schema.fields]
+        measured = [field.part == "number" and field.column not in schema.levels for field in schema.fields]
         reach = np.where(np.array(measured) & (high > low), FAR_SPANS * (high - low), np.inf)
         self.least, self.greatest = low - reach, high + reach
         self.closed_fields = [

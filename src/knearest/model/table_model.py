@@ -55,7 +55,7 @@ class TableModel:
 
     @property
     def task(self) -> str:
-        return "regression" if self.classes is None else "classification"
+        return self.training.target.task
 
     @property
     def settings(self) -> Settings:

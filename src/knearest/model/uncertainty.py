@@ -51,7 +51,7 @@ class Calibration(NamedTuple):
 
 
 def check_coverage(coverage: Any) -> float:
-    if not (isinstance(coverage, Real) and 0 < coverage < 1):
+    if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
         raise ValueError(f"coverage is {coverage!r}; give a number between 0 and 1, such as 0.9.")
     return float(coverage)
 

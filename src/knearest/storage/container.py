@@ -139,8 +139,10 @@ def checking(path: FilePath) -> Iterator[None]:
         yield
     except ModelFileError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise damaged(path, f"{type(error).__name__}: {error}") from None
+    except KeyError as error:
+        raise damaged(path, f"it lacks {error}") from None
+    except (IndexError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise damaged(path, str(error)) from None
 
 
 def damaged(path: FilePath, cause: str) -> ModelFileError:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knearest.tables.columns import MICROSECONDS_PER_DAY, MOMENTS, SPANS, WORDS, Column, spell
-from knearest.tables.kinds import parse_moment
+from knearest.tables.kinds import is_gap_word, parse_moment
 
 UNSEEN = -1.0  # the code of a category that no training row had
 LARGEST = 1e150  # leaves room for squares and sums
@@ -126,8 +126,9 @@ def _loosely(word: str) -> str:
 def _parse_levels(column: Column, parse: Callable[[str], float], wanted: str) -> np.ndarray:
     parsed = np.full(len(column.levels), np.nan)
     for code in np.unique(column.values[~column.missing]).tolist():
+        word = column.levels[code].strip()
         try:
-            parsed[code] = parse(column.levels[code].strip())
+            parsed[code] = np.nan if is_gap_word(word) else parse(word)
         except ValueError:
             raise _refusal(column, column.values == code, wanted) from None
     return np.where(column.missing, np.nan, parsed[column.values])

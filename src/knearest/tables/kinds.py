@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ LEFT_OUT_KINDS = ("constant", "empty", "id", "text")
 NUMBER = re.compile(r"\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*", re.ASCII)
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII)
 EPOCH, MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
+# Among numbers or dates these are gaps. pandas' reader makes them so, but Polars' leaves the whole column as text.
+GAP_WORDS = frozenset(("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?"))
 ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|key)|id[\W_].*|(row|record|serial)[\W_]?(no|number|names?)?|idx|unnamed: \d+|index|)"
     r"|.*[a-z]I[dD]"
@@ -58,18 +61,24 @@ def judge(table: Table) -> list[ColumnInfo]:
 
 def parse_strings(column: Column) -> Column:
     """Plain strings that are all numbers, or all ISO 8601 dates, as those; any other column as it is."""
-    if column.dtype != "string" or not column.levels:
+    if column.dtype != "string":
         return column
-    if all(map(NUMBER.fullmatch, column.levels)):
-        parsed = np.array(column.levels, np.float64)
-    elif all(map(ISO_DATE.fullmatch, column.levels)):
-        try:
-            parsed = np.array(list(map(parse_moment, column.levels)), "datetime64[us]")
-        except ValueError:  # shaped like dates, but with a month of 13
-            return column
-    else:
-        return column
-    return from_array(column.name, parsed[column.values], column.missing)
+    for pattern, parse, dtype in (NUMBER, float, "float64"), (ISO_DATE, parse_moment, "datetime64[us]"):
+        if all(pattern.fullmatch(word) or is_gap_word(word) for word in column.levels):
+            gaps = np.fromiter(map(is_gap_word, column.levels), bool, len(column.levels))
+            if gaps.all():
+                break
+            parsed = np.zeros(len(gaps), dtype)
+            try:
+                parsed[~gaps] = np.array(list(map(parse, compress(column.levels, ~gaps))), dtype)
+            except ValueError:  # shaped like dates, but with a month of 13
+                break
+            return from_array(column.name, parsed[column.values], column.missing | gaps[column.values])
+    return column
+
+
+def is_gap_word(word: str) -> bool:
+    return word.strip().lower() in GAP_WORDS
 
 
 def parse_moment(text: str) -> int:

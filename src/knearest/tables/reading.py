@@ -49,7 +49,8 @@ def open_table(table: Any) -> Source:
     if array.ndim != 2:
         raise ValueError(
             f"Expected a table of rows and columns, but got shape {array.shape}. Reshape your data: "
-            "array.reshape(-1, 1) makes one column, and array.reshape(1, -1) one row."
+            "array.reshape(-1, 1) makes one column, and array.reshape(1, -1) one row. "
+            "Give dicts as a pandas or Polars DataFrame."
         )
     names = _numbered(array.shape[1])
     return Source(names, False, len(array), lambda place: from_array(names[place], array[:, place]))

@@ -39,7 +39,8 @@ class Schema:
             if info.used:
                 fields.append(Field(place, "category" if info.kind == "category" else "number"))
             if info.kind == "date" and not textbook:
-                days = as_days(column)[~column.missing]
+                days = as_days(column)
+                days = days[~np.isnan(days)]
                 for part, cycle in DATE_PARTS.items():
                     if np.ptp(days) > cycle.days and np.ptp(cycle.position(days)) > 0:
                         fields.append(Field(place, part))
@@ -67,7 +68,7 @@ class Schema:
                 last, values = place, self._values(place, columns[place])
             matrix[:, at] = values
             if part in DATE_PARTS:
-                present = ~columns[place].missing
+                present = ~np.isnan(values)
                 matrix[present, at] = DATE_PARTS[part].position(values[present])
         return Encoded(matrix, columns)
 

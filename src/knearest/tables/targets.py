@@ -18,17 +18,21 @@ class Target(NamedTuple):
     values: np.ndarray
     classes: np.ndarray | None
 
+    @property
+    def task(self) -> str:
+        return "regression" if self.classes is None else "classification"
+
     def spell(self, values: np.ndarray) -> np.ndarray:
         return values if self.classes is None else self.classes[values]
 
 
 def infer_task(target: Any) -> str:
     """Numbers with fractions or with many distinct values make a "regression", and all else a "classification"."""
-    cells = np.asarray(target)
-    if cells.dtype.kind not in "iuf":
+    column = from_array("target", as_array(target).ravel())
+    if column.dtype not in ("integer", "float"):
         return "classification"
-    distinct = np.unique(cells)
-    many = len(distinct) > max(MOST_CLASSES, 0 if cells.dtype.kind == "f" else cells.size // 10)
+    distinct = np.unique(column.values)
+    many = len(distinct) > max(MOST_CLASSES, 0 if column.dtype == "float" else len(column.values) // 10)
     return "regression" if many or (distinct != np.floor(distinct)).any() else "classification"
 
 

@@ -1,6 +1,7 @@
 """The usual scalings and encodings, for a metric that the user names."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def scaled(field: int, distribution: Distribution, scale: str, pieces: int = QUA
     if scale == "quantile":
         chosen = distribution.knots(pieces)
         knots, ranks = values[chosen], distribution.ranks[chosen]
-        return level_ends(curve(field, knots, ranks, float(np.interp(median, knots, ranks))))
+        return unit_curve(field, knots, ranks, median)
     if scale == "standard":
         centre, unit = distribution.mean, distribution.deviation
     elif scale == "robust":
@@ -65,6 +66,12 @@ def scaled(field: int, distribution: Distribution, scale: str, pieces: int = QUA
     else:
         centre, unit = values[0], distribution.span
     return curve(field, values[[0, -1]], (values[[0, -1]] - centre) / unit, (median - centre) / unit)
+
+
+def unit_curve(field: int, knots: Any, heights: Any, median: float) -> Term:
+    """A curve that climbs from 0 to 1 and is level beyond, with a gap at the height of the median."""
+    gap = np.interp(median, knots, heights).clip(0, 1)  # between subnormal knots, its slope overflows
+    return level_ends(curve(field, knots, heights, float(gap)))
 
 
 def level_ends(term: Term) -> Term:

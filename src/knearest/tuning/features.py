@@ -8,7 +8,7 @@ import numpy as np
 
 from knearest.tables.distribution import Distribution
 from knearest.tables.embedding import Embedding, Term, curve, entries_of, gap_mark, lookup
-from knearest.tables.textbook import level_ends, scaled
+from knearest.tables.textbook import level_ends, scaled, unit_curve
 from knearest.tuning.examples import Examples, shuffled
 
 COMMON_LEVELS = 32  # of a category have a place of their own; rarer ones differ only by their mean target
@@ -76,8 +76,7 @@ class Features:
             if bent and len(distribution.values) > 2:
                 terms.append(self.standard(field, "quantile"))
                 for ends in pairwise(distribution.values[distribution.knots(RAMPS)]):
-                    gap = float(np.interp(distribution.median, ends, (0, 1)))
-                    terms.append(level_ends(curve(field, ends, (0.0, 1.0), gap)))
+                    terms.append(unit_curve(field, ends, (0.0, 1.0), distribution.median))
             else:
                 terms.append(level_ends(self.standard(field, "standard")))
             if distribution.has_gaps:

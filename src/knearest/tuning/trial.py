@@ -14,6 +14,7 @@ from knearest.voting.weightings import WEIGHTINGS
 # Tuning looks at a sample, so its time stops growing with the table. Prediction uses every row.
 MOST_ROWS, MOST_VALUES, MOST_ANCHORS = 30_000, 4_000_000, 3000
 FEWEST_POINTS = 8  # with fewer distinct rows there is nothing to learn a metric from
+LARGEST_K = 2**62
 LEARNED_KS = (3, 6, 12, 24, 48, 96)
 TEXTBOOK_KS = (1, 2, 3, 4, 5, 7, 9, 11, 15, 21, 31, 45, 65, 95)
 
@@ -62,11 +63,11 @@ def plan_trial(everything: Examples, settings: Settings) -> Trial:
     if settings.weights != "auto":
         weightings = (settings.weights,)
     if (k := settings.pinned_k(everything.weights.sum() / weight_unit)) is not None:
-        ks = np.array([k])
+        ks = np.array([min(k, LARGEST_K)])
     else:
         # Where rows repeat or weigh more than 1, k must grow for as many distinct rows to vote.
-        steps = np.array(LEARNED_KS if learns else TEXTBOOK_KS)
-        ks = np.unique(np.minimum(steps * math.ceil(typical / weight_unit), max(1, int(examples.weights.sum() / 2))))
+        stride, highest = math.ceil(typical / weight_unit), max(1, int(examples.weights.sum() / 2))
+        ks = np.unique([min(step * stride, highest, LARGEST_K) for step in (LEARNED_KS if learns else TEXTBOOK_KS)])
     scoring = settings.scoring
     if scoring == "auto":
         scoring = SCORINGS["classification" if examples.n_classes else "regression"][0]
