@@ -17,7 +17,7 @@ __all__ = ["LEAF_ROWS", "MOST_COLUMNS", "Tree"]
 
 # Rows in a leaf, on average, and how many of them are in the sample that places the splits. Scanning a row costs far
 # less than a branch of the walk, so leaves are large.
-LEAF_ROWS, SAMPLES_A_LEAF = 120, 8
+LEAF_ROWS, SAMPLES_A_LEAF = 96, 6
 
 
 class Tree(Engine):
