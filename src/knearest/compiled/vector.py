@@ -313,6 +313,11 @@ def lowest_bit(word: Any) -> Any:
 
 
 @operation
+def bit_count(word: Any) -> Any:
+    return types.int64, lambda context, builder, value: builder.ctpop(value)
+
+
+@operation
 def first_bits(count: Any) -> Any:
     """An int64 with the lowest `count` bits set, or all 64 if `count` is more. `count` must be positive."""
 

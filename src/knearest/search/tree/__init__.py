@@ -15,9 +15,10 @@ from knearest.search.tree.leaves import BOX_LANES, LANES, Leaves, enclose, encod
 
 __all__ = ["LEAF_ROWS", "MOST_COLUMNS", "Tree"]
 
-# Rows in a leaf, on average, and how many of them are in the sample that places the splits. Scanning a row costs far
-# less than a branch of the walk, so leaves are large.
-LEAF_ROWS, SAMPLES_A_LEAF = 96, 6
+# Rows in a leaf, on average. Scanning a row costs far less than a branch of the walk, so leaves are large. Smaller
+# ones pay only in few columns, and only while the rows fit the cache, since each further leaf slows the build.
+SMALL_LEAF_ROWS, LEAF_ROWS, CACHED_ROWS = 80, 128, 2**18
+ROWS_A_SAMPLE = 16  # of the sample that places the splits
 
 
 class Tree(Engine):
@@ -26,7 +27,8 @@ class Tree(Engine):
     def __init__(self, points: Points, visited: float) -> None:
         """`visited` is the number of rows that a query is expected to look at."""
         columns, geometry = points.columns, points.geometry
-        cells = partition(points, LEAF_ROWS, SAMPLES_A_LEAF)
+        leaf_rows = SMALL_LEAF_ROWS if points.count <= CACHED_ROWS and columns <= BOX_LANES else LEAF_ROWS
+        cells = partition(points, leaf_rows, leaf_rows // ROWS_A_SAMPLE)
         nodes, count = len(cells.splits.child), len(cells.members)
         self.geometry, self.splits, self.width = geometry, cells.splits, padded(columns, BOX_LANES)
         self.work_a_query = int(visited * (columns + 8) * 16)

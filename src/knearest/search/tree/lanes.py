@@ -17,11 +17,13 @@ from knearest.compiled.jit import step
 from knearest.compiled.memory import load, pointer, reinterpret, scratch, store
 from knearest.compiled.target import TARGET
 from knearest.compiled.vector import (
+    bit_count,
     bits,
     bits_within,
     convert,
     first_bits,
     fma,
+    lane,
     largest,
     lowest_bit,
     maximum,
@@ -40,6 +42,7 @@ LISTED = 1024
 PLACE_BITS, KEY_ROUNDING = np.int32(LISTED - 1), LISTED * 2.0**-23
 ROUNDING = (MOST_COLUMNS + 8) * 2.0**-22
 TINY, NO_COST = 1e-36, 3e38  # every cost lies between them, so none is a slow subnormal number
+CROWDED = 20  # rows of a piece that pass the hull, beyond which all are first tried against each lane
 MERGED = 4  # keys that pass down the ranks together
 STRIDE = PIECE + LANES  # of a decoded column, which ends in an infinite value
 
@@ -137,6 +140,20 @@ def _list_rows(packet: Packet, decoded: Any, members: Any, chosen: int, cut: Any
 
 
 @step
+def _wanted_rows(packet: Packet, decoded: Any, cut: Any) -> int:
+    """A bit for each row that some lane finds within its cut. It is cheaper than `_list_rows` for a whole piece."""
+    least = splat(np.float32(np.inf), PIECE)
+    for slot in range(LANES):
+        costs = splat(np.float32(0), PIECE)
+        for axis in range(packet.columns):
+            costs = add_gaps(
+                packet.space, costs, load(decoded, axis * STRIDE, PIECE) - packet.queries[axis * LANES + slot]
+            )
+        least = minimum(least, costs - lane(cut, slot))
+    return bits_within(least, 0.0)
+
+
+@step
 def _scan_leaf(leaves: Leaves, packet: Packet, node: int, corner: Any, decoded: Any, progress: Progress) -> Progress:
     """List a leaf's rows. Those too far from the queries' hull are ruled out first, many at a time."""
     (reach, listed, coarsest), space, columns = progress, packet.space, packet.columns
@@ -154,6 +171,8 @@ def _scan_leaf(leaves: Leaves, packet: Packet, node: int, corner: Any, decoded: 
             nearest = minimum(maximum(values, packet.hull[2 * axis]), packet.hull[2 * axis + 1])
             floors = add_gaps(space, floors, nearest - values)
         chosen = bits_within(floors, largest(cut)) & first_bits(size - first)
+        if bit_count(chosen) > CROWDED and listed > 3 * packet.k:  # by now, few of those will be wanted
+            chosen &= _wanted_rows(packet, decoded, cut)
         members = pointer(leaves.cells.members, start + first)
         before, listed = listed, _list_rows(packet, decoded, members, chosen, cut, listed)
         if listed > before:
