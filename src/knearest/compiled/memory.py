@@ -4,6 +4,8 @@ A `source` is a pointer or a C-contiguous array; positions count elements from i
 Under NUMBA_BOUNDSCHECK, vector accesses to arrays are checked like any other.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,12 +26,15 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
-def aligned_zeros(count: int, dtype: Any) -> np.ndarray:
-    """A 1-D array that starts on a cache line, so that no whole-register load straddles two."""
+def _aligned(allocate: Callable[..., np.ndarray], count: int, dtype: Any, boundary: int = CACHE_LINE) -> np.ndarray:
+    """A 1-D array that starts on a boundary: by default a cache line, so that no whole-register load straddles two."""
     size = count * np.dtype(dtype).itemsize
-    block = np.zeros(size + CACHE_LINE, np.uint8)
-    start = -block.ctypes.data % CACHE_LINE
+    block = allocate(size + boundary, np.uint8)
+    start = -block.ctypes.data % boundary
     return block[start : start + size].view(dtype)
+
+
+aligned_empty, aligned_zeros = partial(_aligned, np.empty), partial(_aligned, np.zeros)
 
 
 def element_pointer(context: Any, builder: Any, kind: Any, source: Any, position: Any, count: Any = None) -> Any:

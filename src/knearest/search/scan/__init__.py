@@ -73,5 +73,5 @@ class Scan(Engine):
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         guides, slack = self.rotation.place(points) if self.rotation else (points, np.zeros(len(points)))
-        route, visitors = spare_for(len(self.layout.starts)), new_visitors(self.layout, len(points))
+        route, visitors = spare_for(len(self.layout.starts)), new_visitors(self.layout, collector)
         run_in_stages(self.search, self.layout, collector, Queries(points, guides, slack, homes), route, visitors)

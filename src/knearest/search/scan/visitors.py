@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import step
-from knearest.compiled.memory import aligned_zeros, load, pointer
+from knearest.compiled.memory import aligned_empty, load, pointer
 from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS
-from knearest.compiled.vector import bits, bits_within, first_bits, lowest_bit
+from knearest.compiled.vector import bits, bits_within, first_bits, lowest_bit, minimum, splat, total
 from knearest.search.collector import Collector, candidate, candidates_of, is_due, settle, state_of
 from knearest.search.scan.blocks import SPARE_BYTES, Layout
 from knearest.search.screens import gate
 from knearest.search.screens.screen import QUERY_TERMS
 
 PARTY = 64  # flags that are read at once
+OPENING_ROWS, OPENING_BYTES = 48, 2**21  # for each of k; and for all their bounds in a batch
 THRESHOLD = QUERY_TERMS - 1
 # A visitor's numbers: the screen's gain (0 until it is encoded for the screen) and base, then the gate's terms.
 GAIN, BASE, GATE_TERMS, NUMBERS = 0, 1, 2, 5
@@ -23,6 +24,7 @@ GAIN, BASE, GATE_TERMS, NUMBERS = 0, 1, 2, 5
 class Visitors(NamedTuple):
     """Scratch with room for a whole batch. It holds one block's visitors at a time."""
 
+    opening: int  # the most tiles in one
     queries: np.ndarray
     numbers: np.ndarray
     terms: np.ndarray  # the screen's; the last is the threshold
@@ -34,16 +36,20 @@ class Visitors(NamedTuple):
     lower: np.ndarray  # the tile's bounds for each entry; between tiles, scratch for encoding
 
 
-def new_visitors(layout: Layout, queries: int) -> Visitors:
-    room, zeros = queries + TILE_QUERIES, aligned_zeros if queries > PARTY else np.zeros
+def new_visitors(layout: Layout, collector: Collector) -> Visitors:
+    room, opening = len(collector.states) + TILE_QUERIES, 0
+    if collector.k <= collector.width:
+        opening = min(OPENING_ROWS * collector.k, OPENING_BYTES // (4 * room)) // TILE_ROWS
+    bounds = max(max(opening, 1) * room * TILE_ROWS, layout.screen.boxes.shape[2] + SPARE_BYTES)
     return Visitors(
+        opening,
         np.empty(room, np.int32),
         np.zeros((room, NUMBERS)),
         np.zeros((room, QUERY_TERMS), np.float32),
         np.zeros((room, layout.screen.line_bytes + SPARE_BYTES), np.uint8),
         np.zeros((room // TILE_QUERIES, layout.guide.line_bytes // gate.GROUP * TILE_QUERIES * layout.gated), np.int32),
         *np.zeros((3, room + PARTY), np.int32),
-        zeros(max(room * TILE_ROWS, layout.screen.boxes.shape[2] + SPARE_BYTES), np.float32),
+        aligned_empty(bounds, np.float32) if room > PARTY else np.empty(bounds, np.float32),
     )
 
 
@@ -87,20 +93,70 @@ def set_screen_threshold(visitors: Visitors, visitor: int, bound: float) -> None
 
 
 @step
-def offer_hits(layout: Layout, collector: Collector, visitors: Visitors, entry: int, rows: Any, real: int) -> None:
-    """Offer the rows of a tile that passed the screen for an entry. `real` has a bit for each that is not padding."""
-    visitor = np.int64(pointer(visitors.listed, entry)[0])
+def _tighten(layout: Layout, collector: Collector, visitors: Visitors, visitor: int) -> None:
+    query = np.int64(pointer(visitors.queries, visitor)[0])
+    settle(collector, query, query)
+    set_screen_threshold(visitors, visitor, state_of(collector, query).bound)
+    if layout.gated:
+        set_gate_threshold(visitors, visitor, gate_reach(layout, state_of(collector, query).bound))
+
+
+@step
+def threshold_of(visitors: Visitors, visitor: int) -> Any:
+    return pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD]
+
+
+@step
+def offer_hits(
+    layout: Layout, collector: Collector, visitors: Visitors, visitor: int, lower: Any, rows: Any, hits: int
+) -> None:
+    """Offer the rows of a tile that have a bit in `hits`, given their `lower` bounds."""
     query, numbers = np.int64(pointer(visitors.queries, visitor)[0]), pointer(visitors.numbers, visitor * NUMBERS)
-    state, lower = state_of(collector, query), pointer(visitors.lower, entry * TILE_ROWS)
-    hits = bits_within(load(lower, 0, TILE_ROWS), pointer(visitors.terms, visitor * QUERY_TERMS)[THRESHOLD]) & real
-    candidates, pending, gain, base = candidates_of(collector, query), state.pending, numbers[GAIN], numbers[BASE]
+    state, candidates, gain, base = (
+        state_of(collector, query),
+        candidates_of(collector, query),
+        numbers[GAIN],
+        numbers[BASE],
+    )
+    pending = state.pending
     while hits:
         place = lowest_bit(hits)
         candidates[pending] = candidate(gain * (lower[place] + base), rows[place])
         hits, pending = hits & hits - 1, pending + 1
     state.pending = pending
     if is_due(state):
-        settle(collector, query, query)
-        set_screen_threshold(visitors, visitor, state.bound)
-        if layout.gated:
-            set_gate_threshold(visitors, visitor, gate_reach(layout, state.bound))
+        _tighten(layout, collector, visitors, visitor)
+
+
+@step
+def offer_opening(
+    layout: Layout, collector: Collector, visitors: Visitors, visitor: int, rows: Any, tiles: int
+) -> None:
+    """Offer the rows of a query's first tiles, whose bounds have all been kept: the most promising ones first.
+
+    Taken as they came, most would be offered only to be replaced. The cut between the two rounds may be any number.
+    """
+    lower, stride = pointer(visitors.lower, visitor * TILE_ROWS), len(visitors.queries) * TILE_ROWS
+    groups, sums = min(tiles, 1 + 2 * collector.k // TILE_ROWS), splat(np.float32(0), TILE_ROWS)
+    for group in range(groups):
+        least = load(lower, group * stride, TILE_ROWS)
+        for tile in range(group + groups, tiles, groups):
+            least = minimum(least, load(lower, tile * stride, TILE_ROWS))
+        sums += least
+    cut = total(sums) / np.float32(groups * TILE_ROWS)  # about a row for each lane of each group lies below it
+    for later in range(2):
+        for tile in range(tiles):
+            bounds = load(lower, tile * stride, TILE_ROWS)
+            hits = (bits_within(bounds, cut) ^ -later) & bits_within(bounds, threshold_of(visitors, visitor))
+            if hits:
+                offer_hits(
+                    layout,
+                    collector,
+                    visitors,
+                    visitor,
+                    pointer(lower, tile * stride),
+                    pointer(rows, tile * TILE_ROWS),
+                    hits,
+                )
+        if not later:
+            _tighten(layout, collector, visitors, visitor)

@@ -16,7 +16,7 @@ from knearest.compiled.tiles import (
     gate_operation,
     tile_operation,
 )
-from knearest.compiled.vector import any_within, first_bits, lowest_bit, splat
+from knearest.compiled.vector import any_within, bits_within, first_bits, lowest_bit, splat
 from knearest.metrics.geometry import Space
 from knearest.search.collector import MOST_EFFORT, Collector, begin, candidate, finish, state_of
 from knearest.search.ordering import LOW_HALF, arrange
@@ -34,9 +34,11 @@ from knearest.search.scan.visitors import (
     gate_reach,
     line_of,
     offer_hits,
+    offer_opening,
     passers,
     set_gate_threshold,
     set_screen_threshold,
+    threshold_of,
 )
 from knearest.search.screens import gate
 from knearest.search.screens.screen import LANES, QUERY_TERMS, ROW_TERMS, Frame, Screen
@@ -130,36 +132,47 @@ def _list_passers(visitors: Visitors, present: int, part: int) -> int:
 
 
 def _sifter(screen: Screen) -> Any:
-    """The step that bounds a tile's rows for the first `count` listed visitors, and flags the entries with a hit."""
+    """The step that writes to `lower` a tile's bounds for the first `count` listed visitors, and notes their misses."""
     lower_bounds, name = screen.lower_bounds, screen.rows.name
     run_tile, run_tile_for_one = tile_operation(screen.rows.recipe), tile_operation(screen.rows.recipe, 1)
 
-    def bound(member: int, results: Any, frame: Frame, row_terms: Any, visitors: Visitors, leader: int) -> None:
+    def bound(member: int, results: Any, frame: Frame, terms: Any, visitors: Visitors, leader: int, lower: Any) -> None:
         """No branch depends on the data."""
-        entry = leader + member
-        own = pointer(visitors.terms, pointer(visitors.listed, entry)[0] * QUERY_TERMS)
-        bounds = lower_bounds(frame, results, load(row_terms, 0, TILE_ROWS), load(row_terms, TILE_ROWS, TILE_ROWS), own)
-        pointer(visitors.misses, entry)[0] = ~any_within(bounds, own[THRESHOLD])
-        store(visitors.lower, entry * TILE_ROWS, bounds)
+        own = pointer(visitors.terms, pointer(visitors.listed, leader)[member] * QUERY_TERMS)
+        bounds = lower_bounds(frame, results, load(terms, 0, TILE_ROWS), load(terms, TILE_ROWS, TILE_ROWS), own)
+        pointer(visitors.misses, leader)[member] = ~any_within(bounds, own[THRESHOLD])
+        store(lower, member * TILE_ROWS, bounds)
 
     bound_each = unrolled(step(specialized(bound, name)))
 
-    def sift(layout: Layout, frame: Frame, tile: int, visitors: Visitors, count: int) -> None:
+    def sift(layout: Layout, frame: Frame, tile: int, visitors: Visitors, count: int, lower: Any) -> None:
         size, stride, lines, leader = layout.screen.line_bytes, visitors.lines.shape[1], pointer(visitors.lines, 0), 0
         rows = pointer(layout.screen.codes, tile * TILE_ROWS * size)
-        row_terms = pointer(layout.screen.terms, tile * ROW_TERMS * TILE_ROWS)
+        terms = pointer(layout.screen.terms, tile * ROW_TERMS * TILE_ROWS)
         while leader < count:
-            chosen, spare = pointer(visitors.listed, leader), pointer(visitors.lower, leader * TILE_ROWS)
+            chosen, out = pointer(visitors.listed, leader), pointer(lower, leader * TILE_ROWS)
             if leader + FEW < count:
-                bound_each(run_tile(rows, size, lines, stride, chosen, spare), frame, row_terms, visitors, leader)
+                bound_each(run_tile(rows, size, lines, stride, chosen, out), frame, terms, visitors, leader, out)
                 leader += TILE_QUERIES
             else:
                 bound_each(
-                    run_tile_for_one(rows, size, lines, stride, chosen, spare), frame, row_terms, visitors, leader
+                    run_tile_for_one(rows, size, lines, stride, chosen, out), frame, terms, visitors, leader, out
                 )
                 leader += 1
 
     return step(specialized(sift, name))
+
+
+@step
+def _offer_tile(layout: Layout, collector: Collector, visitors: Visitors, count: int, rows: Any, real: int) -> None:
+    """Offer what passed the screen. `real` has a bit for each row that is not padding."""
+    for leader in range(0, count, PARTY):
+        passed = passers(pointer(visitors.misses, 0), leader, count, np.int32(-1))
+        while passed:
+            entry, passed = leader + lowest_bit(passed), passed & passed - 1
+            visitor, lower = np.int64(pointer(visitors.listed, entry)[0]), pointer(visitors.lower, entry * TILE_ROWS)
+            hits = bits_within(load(lower, 0, TILE_ROWS), threshold_of(visitors, visitor)) & real
+            offer_hits(layout, collector, visitors, visitor, lower, rows, hits)
 
 
 def _visiter(screen: Screen) -> Any:
@@ -175,30 +188,25 @@ def _visiter(screen: Screen) -> Any:
         present: int,
         waste: float,
     ) -> float:
-        frame = frame_of(layout.screen, node, pointer(visitors.lower, 0))
-        start, rows, listed = (
-            layout.starts[node],
-            layout.starts[node + 1] - layout.starts[node],
-            pointer(visitors.listed, 0),
-        )
-        gating, everyone, resting = layout.gated, False, 0
+        frame, listed = frame_of(layout.screen, node, pointer(visitors.lower, 0)), pointer(visitors.listed, 0)
+        members, rows = pointer(layout.members, layout.starts[node]), layout.starts[node + 1] - layout.starts[node]
+        unbounded = state_of(collector, visitors.queries[0]).bound == np.inf
+        opening = min(visitors.opening, rows // GATE_ROWS * GATE_PARTS) // GATE_PARTS * GATE_PARTS * unbounded
+        gating, everyone, resting = False, False, opening // GATE_PARTS
         for tile in range((rows + TILE_ROWS - 1) // TILE_ROWS):
             if layout.gated and tile % GATE_PARTS == 0:
                 if waste > MOST_WASTE:
-                    waste, resting = MOST_WASTE - 1, REST
+                    waste, resting = MOST_WASTE - 1, max(resting, REST)
                 gating, resting = resting <= 0, resting - 1
-                opened = (
-                    gating
-                    and _pass_gate(layout, layout.guide.first_tiles[node] + tile // GATE_PARTS, visitors, present) != -1
-                )
+                gate_tile = layout.guide.first_tiles[node] + tile // GATE_PARTS
+                opened = gating and _pass_gate(layout, gate_tile, visitors, present) != -1
             count = present
             if gating:
                 count = _list_passers(visitors, present, tile % GATE_PARTS) if opened else 0
-                waste = max(0.0, waste + layout.gate_share + count / present - 1)
+                waste, everyone = max(0.0, waste + layout.gate_share + count / present - 1), False
                 if not count:
-                    everyone = False
                     continue
-            for entry in range(0 if everyone and not gating else count):
+            for entry in range(0 if everyone else count):
                 listed[entry] = visitor = listed[entry] if gating else entry
                 numbers = pointer(visitors.numbers, visitor * NUMBERS)
                 if not numbers[GAIN]:
@@ -206,14 +214,13 @@ def _visiter(screen: Screen) -> Any:
                     line = line_of(visitors.lines, visitor)
                     numbers[GAIN], numbers[BASE] = encode_query(frame, line_of(points, query), line, terms)
                     set_screen_threshold(visitors, visitor, state_of(collector, query).bound)
-            everyone = not gating
-            sift(layout, frame, layout.screen.first_tiles[node] + tile, visitors, count)
-            members, real = pointer(layout.members, start + tile * TILE_ROWS), first_bits(rows - tile * TILE_ROWS)
-            for leader in range(0, count, PARTY):
-                passed = passers(pointer(visitors.misses, 0), leader, count, np.int32(-1))
-                while passed:
-                    offer_hits(layout, collector, visitors, leader + lowest_bit(passed), members, real)
-                    passed &= passed - 1
+            everyone, first = not gating, tile * TILE_ROWS
+            lower = pointer(visitors.lower, first * len(visitors.queries) if tile < opening else 0)
+            sift(layout, frame, layout.screen.first_tiles[node] + tile, visitors, count, lower)
+            if tile >= opening:
+                _offer_tile(layout, collector, visitors, count, pointer(members, first), first_bits(rows - first))
+            for visitor in range(present if tile + 1 == opening else 0):
+                offer_opening(layout, collector, visitors, visitor, members, opening)
         return waste
 
     return step(specialized(visit, screen.rows.name))
