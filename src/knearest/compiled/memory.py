@@ -22,7 +22,7 @@ CACHE_LINE = 64
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view. Kernels take their inputs this way, so that one compiled form serves both kinds."""
     view = array.view()
-    view.setflags(write=False)
+    view.setflags(False)  # `write`; naming it doubles the time
     return view
 
 

@@ -51,8 +51,8 @@ class Geometry(NamedTuple):
 def _centre(rows: np.ndarray) -> np.ndarray:
     """A point amid the rows. Measuring from it keeps a large common offset out of the rounding error."""
     sample = np.sort(rows[:: max(1, len(rows) // CENTRE_SAMPLE)].astype(np.float64), axis=0)
-    middle = np.count_nonzero(sample == sample, axis=0) // 2  # NaNs sort last
-    return np.nan_to_num(sample[middle, np.arange(rows.shape[1])])
+    medians = sample[(sample == sample).sum(axis=0) // 2, np.arange(rows.shape[1])]  # NaNs sort last
+    return np.where(medians == medians, medians, 0.0)
 
 
 def _overflow_as_infinity(points: np.ndarray) -> np.ndarray:

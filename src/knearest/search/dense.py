@@ -13,7 +13,7 @@ from knearest.metrics.catalog import BOOLEAN, WITH_GAPS, Metric, fit_metric
 from knearest.search.batching import chunk_starts, run_chunk
 from knearest.search.collector import Ruler
 from knearest.search.engine import Engine
-from knearest.search.inputs import UINT8, check_row_count, copy_checked, exact_dtype, is_sparse
+from knearest.search.inputs import UINT8, check_row_count, check_values, copy_checked, exact_dtype, is_sparse
 from knearest.search.plain import Plain
 from knearest.search.planner import Plan
 from knearest.search.store import Batch, Found, Options, Store
@@ -119,7 +119,10 @@ class Dense(Store):
     def _checked(self, chunk: Any, first: int, threads: int) -> np.ndarray:
         chunk, name = chunk if type(chunk) is np.ndarray else chunk.toarray(), self.options.metric
         dtype = UINT8 if name in BOOLEAN else exact_dtype(chunk.dtype)
-        out = chunk if _is_ready(chunk, dtype, name) else np.empty(chunk.shape, dtype)
+        if _is_ready(chunk, dtype, name):
+            check_values(chunk, "Q", first, name in WITH_GAPS)
+            return chunk
+        out = np.empty(chunk.shape, dtype)
         _fill(chunk, out, name, "Q", first, threads)
         return out
 

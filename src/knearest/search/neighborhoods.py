@@ -27,6 +27,8 @@ class Mass(NamedTuple):
 
     def rows_to_fill(self, k: int) -> int:
         """Enough rows for all but a few queries, if the weights lie at random."""
+        if self.of_row is None:
+            return k
         rows = k / self.mean
         return math.ceil(rows + 4 * self.spread / self.mean * rows**0.5)
 

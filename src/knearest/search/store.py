@@ -89,7 +89,7 @@ class Store(ABC):
         for engine in batch.engines:
             engine.collect(collector, batch.points, batch.homes)
         found = Found(states["found"].copy(), states["dropped"], limits, collector.distances, collector.rows)
-        if not self.may_be_infinite and np.count_nonzero(limits == np.inf):
+        if not self.may_be_infinite and limits[limits.argmax()] == np.inf:
             last = found.distances[np.arange(len(lines)), found.counts - 1]
             if (overflowed := np.flatnonzero((found.counts > 0) & (last == np.inf))).size:
                 query = batch.numbers[overflowed[0]]

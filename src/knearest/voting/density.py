@@ -44,12 +44,11 @@ class Density:
 
         def measure(ballots: Ballots) -> None:
             nonlocal too_wide
-            most = ballots.counts.max()
-            kth_distances[ballots.queries] = ballots.distances[:, most - 1]  # a line is padded with its last distance
-            if too_wide or most > KEPT_PER_PLACE * k:
+            kth_distances[ballots.queries] = ballots.distances[:, ballots.counts.max() - 1]  # short lines are padded
+            if too_wide or ballots.points.shape[1] > KEPT_PER_PLACE * k:
                 too_wide = True
             else:
-                kept.append(ballots.cut_to(most))
+                kept.append(ballots)
 
         def revisit(tally: Callable[[Ballots], None]) -> None:
             if too_wide:

@@ -43,12 +43,6 @@ class Ballots(NamedTuple):
     own_points: np.ndarray  # int32 (b,): where query i is a training row that must not vote, its point; else empty
     own_masses: np.ndarray  # float64 (b,): that row's sample weight; else empty
 
-    def cut_to(self, width: int) -> "Ballots":
-        """With copies of the first `width` places of each line, which free the rest."""
-        queries, counts, *lines, own_points, own_masses = self
-        points, distances, rates = (part[:, :width].copy() for part in lines)
-        return Ballots(queries, counts, points, distances, rates, own_points, own_masses)
-
 
 class Voters(NamedTuple):
     """The training rows behind one prediction, by (distance, row). The shares add up to 1."""
@@ -75,9 +69,9 @@ def _fill(batch: Neighborhoods, masses: np.ndarray, k: float, ballots: Ballots) 
 
     Returns the most voters that any query has.
     """
-    most, width = 0, batch.points.shape[1]
+    most, room, width = 0, batch.points.shape[1], ballots.points.shape[1]
     for i in range(len(batch.counts)):
-        points, distances = pointer(batch.points, i * width), pointer(batch.distances, i * width)
+        points, distances = pointer(batch.points, i * room), pointer(batch.distances, i * room)
         voters, rates = pointer(ballots.points, i * width), pointer(ballots.rates, i * width)
         voter_distances, own_point = pointer(ballots.distances, i * width), own_point_of(ballots, i)
         remaining, count, first, taken, tied, error = k, batch.counts[i], 0, 0, 0.0, 0.0
@@ -149,7 +143,7 @@ class Poll:
             point_of_row, weights = self.index.point_of_row, self.mass.of_row
             own_points = batch.queries.astype(np.int32) if point_of_row is None else point_of_row[batch.queries]
             own_masses = np.ones(len(own_points)) if weights is None else weights[batch.queries]
-        shape = batch.points.shape
+        shape = len(batch.counts), int(batch.counts[batch.counts.argmax()]) or 1  # `max` is slower on few queries
         counts, points = np.empty(shape[0], np.int64), np.empty(shape, np.int32)
         ballots = Ballots(batch.queries, counts, points, np.empty(shape), np.empty(shape), own_points, own_masses)
         most = _fill(batch, self.point_masses, float(rule.k), ballots)
@@ -159,7 +153,8 @@ class Poll:
                 some = Ballots(*(part[start : start + size] for part in ballots))
                 some.rates[:, :most] *= self._user_weights(rule.weights, rule.k, some, most)
         elif (weighting := named_weighting(rule.weights)) is not None and most:
-            ballots.rates[:, :most] *= weighting(ballots.distances[:, :most])
+            rates = ballots.rates[:, :most]
+            rates *= weighting(ballots.distances[:, :most])
         return ballots
 
     def _user_weights(self, function: Weighting, k: float, ballots: Ballots, most: int) -> np.ndarray:

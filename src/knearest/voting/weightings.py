@@ -9,12 +9,24 @@ from collections.abc import Callable
 
 import numpy as np
 
+from knearest.compiled.jit import kernel
+
 Weighting = Callable[[np.ndarray], np.ndarray]
+
+
+@kernel
+def _divide_into_nearest(lines: np.ndarray) -> None:
+    for i in range(lines.shape[0]):
+        nearest = lines[i, 0]
+        for j in range(lines.shape[1]):
+            lines[i, j] = nearest / lines[i, j] if lines[i, j] > 0 else 1.0
 
 
 def inverse_distance(distances: np.ndarray) -> np.ndarray:
     """Proportional to 1/d, scaled so that it cannot overflow. Exact matches, if any, take the whole vote."""
-    return np.divide(distances[:, :1], distances, out=np.ones(distances.shape), where=distances > 0)
+    weights = distances.copy()
+    _divide_into_nearest(weights)
+    return weights
 
 
 def inverse_square(distances: np.ndarray) -> np.ndarray:
