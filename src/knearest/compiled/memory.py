@@ -26,6 +26,11 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
+def top_of(array: np.ndarray) -> Any:
+    """`array.max()`, at a fifth of its fixed cost, which counts on one query's way."""
+    return array.item(array.argmax())
+
+
 def _aligned(allocate: Callable[..., np.ndarray], count: int, dtype: Any, boundary: int = CACHE_LINE) -> np.ndarray:
     """A 1-D array that starts on a boundary: by default a cache line, so that no whole-register load straddles two."""
     size = count * np.dtype(dtype).itemsize

@@ -82,7 +82,7 @@ class KNNImputer(impute.KNNImputer):
         is_number = self._marker == self._marker
         rows = ordinary_rows(self, X, reset) if reset or self.copy else None
         if (
-            rows is None
+            not isinstance(rows, np.ndarray)
             or rows.dtype not in FLOATS
             or np.count_nonzero(~np.isfinite(rows) if is_number else np.isinf(rows))
         ):

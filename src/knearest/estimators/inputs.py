@@ -4,7 +4,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import assert_all_finite, check_non_negative, validate_data
@@ -53,10 +53,10 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
 
 
-def ordinary_rows(estimator: Any, X: Any, reset: bool) -> np.ndarray | None:
+def ordinary_rows(estimator: Any, X: Any, reset: bool) -> Any:
     """As `checked_rows`, or None if X needs scikit-learn to convert it, to refuse it or to warn of its columns."""
     rows, names = (X, None) if type(X) is np.ndarray else _rows_and_names(X, estimator.metric)
-    if rows is None or rows.ndim != 2 or not rows.size or rows.dtype.kind not in "fiub":
+    if rows is None or rows.ndim != 2 or 0 in rows.shape or rows.dtype.kind not in "fiub":
         return None
     if not reset:
         known = getattr(estimator, "feature_names_in_", None)
@@ -70,8 +70,8 @@ def ordinary_rows(estimator: Any, X: Any, reset: bool) -> np.ndarray | None:
     return rows
 
 
-def _rows_and_names(X: Any, metric: Any) -> tuple[np.ndarray | None, list[str] | None]:
-    if type(X) is np.memmap:  # `Index` leaves a read-only map on disk
+def _rows_and_names(X: Any, metric: Any) -> tuple[Any, list[str] | None]:
+    if type(X) in (np.memmap, csr_array, csr_matrix):  # `Index` leaves a read-only map on disk
         return X, None
     if type(X) is list:
         try:

@@ -1,5 +1,6 @@
 """The local outlier factor."""
 
+import math
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
+from knearest.compiled.memory import top_of
 from knearest.estimators.searching import ANY_METRIC, NearestSearching, takes_device
 from knearest.voting.density import Density
 from knearest.voting.poll import Poll
@@ -60,7 +62,7 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         self._density = Density(Poll(self._index), self.n_neighbors_)
         self.negative_outlier_factor_ = scores = _as_scores(self._density.factors, dtype)
         self.offset_ = AUTO_OFFSET if self.contamination == "auto" else np.percentile(scores, 100 * self.contamination)
-        if scores.min() < -DUPLICATES_FACTOR and not self.novelty:
+        if not self.novelty and top_of(self._density.factors) > DUPLICATES_FACTOR:
             warnings.warn(
                 "Duplicate values are leading to incorrect results. "
                 "Increase the number of neighbors for more accurate results.",
@@ -78,7 +80,7 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
 
 
 def _as_scores(factors: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if np.isnan(factors.min()):
+    if math.isnan(top_of(factors)):
         raise ValueError(
             f"Row {np.flatnonzero(np.isnan(factors))[0]} is at a finite distance from no other row, so it has no "
             "outlier factor; drop it, or fill its gaps."

@@ -1,5 +1,6 @@
 """Regressors by the mean of the k nearest rows, or of all rows within a radius."""
 
+import math
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
+from knearest.compiled.memory import top_of
 from knearest.estimators.searching import can_add_rows, takes_device
 from knearest.estimators.supervised import ANY_VOTE, NearestVoting, RadiusVoting, Supervised
 from knearest.estimators.targets import checked_values
@@ -25,8 +27,8 @@ class Regressing(Supervised):
         queries = self._queries(X)
         means = np.empty((self._count(queries), self._tally.values.shape[1]))
         self._vote(queries, lambda ballots: self._tally.means(ballots, means))
-        if np.count_nonzero(silent := np.isnan(means)):
-            self._nobody_voted(silent[:, 0])
+        if math.isnan(top_of(means)):
+            self._nobody_voted(np.isnan(means[:, 0]))
         return means if self._outputs_2d else means.ravel()
 
     def _read_targets(self, y: Any, n_rows: int, weights: np.ndarray | None, more: bool) -> np.ndarray:

@@ -94,7 +94,7 @@ def canonical_csr(matrix: Any, name: str, first_row: int, keep_zeros: bool = Fal
         rows.sum_duplicates()
     if not keep_zeros and not rows.data.all():
         rows.eliminate_zeros()
-    if (bad := np.flatnonzero(~np.isfinite(rows.data))).size:
+    if (bad := (~np.isfinite(rows.data)).nonzero()[0]).size:
         row = np.searchsorted(rows.indptr, bad[0], side="right") - 1
         raise bad_value(name, rows.data[bad[0]], first_row + row, rows.indices[bad[0]])
     return rows

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import kernel, step
+from knearest.compiled.jit import fixed_kernel, step
 from knearest.compiled.memory import load, pointer, scratch, store
 from knearest.compiled.vector import (
     any_within,
@@ -135,7 +135,7 @@ def _accept_level(postings: Postings, collector: Collector, query: int, overlaps
     trim(collector, query, state, False)
 
 
-@kernel
+@fixed_kernel
 def _search(postings: Postings, queries: Queries, collector: Collector, work: np.ndarray, terms: np.ndarray) -> None:
     overlaps = pointer(work, 0)
     for query in range(len(queries.sizes)):
@@ -172,7 +172,8 @@ class Inverted(Engine):
         counts, length = np.diff(by_column.indptr), padded(len(rows), LANES)
         is_common = counts * COMMON > len(rows)
         full = np.zeros((np.count_nonzero(is_common), length), np.float32)
-        full[:, : len(rows)] = by_column[:, np.flatnonzero(is_common)].T.toarray()
+        if len(full):
+            full[:, : len(rows)] = by_column[:, np.flatnonzero(is_common)].T.toarray()
         rare = np.repeat(~is_common, counts)
         self.postings = Postings(
             self.squared,
@@ -190,7 +191,7 @@ class Inverted(Engine):
 
     def _coordinates(self, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
         """The float32 values, and the shrunken size of each row."""
-        lengths = np.diff(matrix.indptr)
+        lengths = matrix.indptr[1:] - matrix.indptr[:-1]
         values, filled = matrix.data, lengths > 0
 
         def by_row(reduce: np.ufunc, terms: np.ndarray) -> np.ndarray:
@@ -199,9 +200,9 @@ class Inverted(Engine):
             return out
 
         if self.unit:
-            values = values / np.repeat(by_row(np.maximum, np.abs(values)), lengths)
-            values /= np.repeat(np.sqrt(by_row(np.add, values * values)), lengths)
-        values = np.clip(values, -EDGE, EDGE)
+            values = values / by_row(np.maximum, np.abs(values)).repeat(lengths)
+            values /= np.sqrt(by_row(np.add, values * values)).repeat(lengths)
+        values = values.clip(-EDGE, EDGE)
         # An empty row is at cosine distance 1, as if it were a unit vector at right angles to all.
         sizes = (
             np.ones(len(lengths)) if self.unit else by_row(np.add, values * values if self.squared else np.abs(values))

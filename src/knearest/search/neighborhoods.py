@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knearest.compiled.memory import top_of
 from knearest.search.collector import EVERY_ROW
 from knearest.search.request import Request
 from knearest.search.store import Batch, Found, Store, batch_limit
@@ -58,7 +59,7 @@ def hand_over(twins: Twins | None, consume: Consume, numbers: np.ndarray, found:
     """Call `consume` on what was found, with each point's number in place of its first row."""
     points, distances = found.rows, found.distances
     if twins is not None:
-        used = max(1, found.counts.max())
+        used = top_of(found.counts) or 1
         points, distances = twins.point_of_row.take(points[:, :used], mode="clip"), distances[:, :used].copy()
     consume(Neighborhoods(numbers, found.counts, points, distances))
 
@@ -105,7 +106,7 @@ def _fill_mass(request: Request, k: int, mass: Mass, deliver: Deliver, depth: in
     """Search to `depth` points, and deeper for the queries whose points weigh too little."""
     store = request.store
     found = store.collect(batch, depth, depth + SPARE, np.inf)
-    if mass.of_row is None and not np.count_nonzero(found.dropped):  # each point then weighs at least 1
+    if mass.of_row is None and not top_of(found.dropped):  # each point then weighs at least 1
         deliver(batch.numbers, found)
         return
     seen = found.counts + found.dropped

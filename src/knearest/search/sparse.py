@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.calls import call_measurer, measurer_address
-from knearest.compiled.memory import reinterpret, scratch
+from knearest.compiled.memory import reinterpret, scratch, top_of
 from knearest.metrics.catalog import BOOLEAN, IGNORE_ZEROS, fit_metric
 from knearest.metrics.distances import Pointer
 from knearest.search import planner
@@ -32,12 +32,17 @@ def _merged_distance(query: Pointer, row: Pointer, columns: int, parameters: Poi
     query_side, row_side = reinterpret(words[QUERY_SIDE], np.float64), reinterpret(words[ROW_SIDE], np.float64)
     own, length, other, stop, count = 0, words[LENGTH], row[0], row[1], 0
     query_side[0] = row_side[0] = 0.0
-    while own < length or other < stop:
-        own_column = own_columns[own] if own < length else columns
-        other_column = row_columns[other] if other < stop else columns
-        query_side[count] = own_values[own] if own_column <= other_column else 0.0
-        row_side[count] = row_values[other] if other_column <= own_column else 0.0
-        own, other, count = own + (own_column <= other_column), other + (other_column <= own_column), count + 1
+    while own < length and other < stop:
+        # No branch could be predicted here. A value whose column is not yet due goes one place on, to be overwritten.
+        own_waits, other_waits = own_columns[own] > row_columns[other], row_columns[other] > own_columns[own]
+        query_side[count] = row_side[count] = 0.0
+        query_side[count + own_waits], row_side[count + other_waits] = own_values[own], row_values[other]
+        own, other, count = own + 1 - own_waits, other + 1 - other_waits, count + 1
+    for at in range(length - own):
+        query_side[count + at], row_side[count + at] = own_values[own + at], 0.0
+    for at in range(stop - other):
+        query_side[count + at], row_side[count + at] = 0.0, row_values[other + at]
+    count += length - own + stop - other
     first_row, distance = scratch(np.int64, 1), scratch(np.float64, 1)
     first_row[0] = 0
     call_measurer(words[DISTANCE], query_side, words[ROW_SIDE], 0, max(count, 1), parameters, first_row, 1, distance)
@@ -92,19 +97,17 @@ class Sparse(Store):
         engines = (self.engine or self.build(),)
 
         def run(start: int, stop: int) -> None:
-            some, blank = _checked(queries[start:stop], self.name, "Q", start), np.zeros(stop - start)
+            span = queries if stop - start == queries.shape[0] else queries[start:stop]  # SciPy is slow to slice
+            some, blank = _checked(span, self.name, "Q", start), np.zeros(stop - start)
             work(Batch(engines, np.arange(start, stop), some, some, blank, blank))
 
         run_batches(engines, queries.shape[0], k, width, threads, run)
 
     def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
         queries = batch.queries
-        starts, lengths, columns = (
-            queries.indptr[:-1].astype(np.int64),
-            np.diff(queries.indptr),
-            queries.indices.astype(np.int32),
-        )
-        sides = np.empty((2, lengths.max() + self.longest + 1))
+        offsets, columns = queries.indptr.astype(np.int64), queries.indices.astype(np.int32, copy=False)
+        starts, lengths = offsets[:-1], offsets[1:] - offsets[:-1]
+        sides = np.empty((2, top_of(lengths) + self.longest + 1))
         lines = np.empty((len(starts), 8), np.int64)
         lines[:, DISTANCE] = measurer_address(self.metric.distance, FLOAT64)
         lines[:, ROW_COLUMNS:COLUMNS] = [array.ctypes.data for array in (self.columns, self.data.data, *sides)]

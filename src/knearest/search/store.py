@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knearest.compiled.memory import top_of
 from knearest.compiled.threads import run_spans
 from knearest.search.collector import Ruler, capacity_for, new_collector, room_for
 from knearest.search.engine import Engine
@@ -89,7 +90,7 @@ class Store(ABC):
         for engine in batch.engines:
             engine.collect(collector, batch.points, batch.homes)
         found = Found(states["found"].copy(), states["dropped"], limits, collector.distances, collector.rows)
-        if not self.may_be_infinite and limits[limits.argmax()] == np.inf:
+        if not self.may_be_infinite and top_of(limits) == np.inf:
             last = found.distances[np.arange(len(lines)), found.counts - 1]
             if (overflowed := np.flatnonzero((found.counts > 0) & (last == np.inf))).size:
                 query = batch.numbers[overflowed[0]]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.jit import fixed_kernel
+from knearest.compiled.memory import top_of
 from knearest.compiled.threads import run_tasks, thread_count
 from knearest.voting.poll import Ballots, Poll, Rule, mass_of, own_point_of
 from knearest.voting.sums import NO_VOTES, add_vote, mean_of
@@ -44,7 +45,7 @@ class Density:
 
         def measure(ballots: Ballots) -> None:
             nonlocal too_wide
-            kth_distances[ballots.queries] = ballots.distances[:, ballots.counts.max() - 1]  # short lines are padded
+            kth_distances[ballots.queries] = ballots.distances[:, top_of(ballots.counts) - 1]  # short lines are padded
             if too_wide or ballots.points.shape[1] > KEPT_PER_PLACE * k:
                 too_wide = True
             else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import fixed_kernel, step
-from knearest.compiled.memory import pointer
+from knearest.compiled.memory import pointer, top_of
 from knearest.search.index import Index
 from knearest.search.neighborhoods import Mass, Neighborhoods
 from knearest.voting.sums import ROUNDING, add, sum_by_group
@@ -143,7 +143,7 @@ class Poll:
             point_of_row, weights = self.index.point_of_row, self.mass.of_row
             own_points = batch.queries.astype(np.int32) if point_of_row is None else point_of_row[batch.queries]
             own_masses = np.ones(len(own_points)) if weights is None else weights[batch.queries]
-        shape = len(batch.counts), int(batch.counts[batch.counts.argmax()]) or 1  # `max` is slower on few queries
+        shape = len(batch.counts), top_of(batch.counts) or 1
         counts, points = np.empty(shape[0], np.int64), np.empty(shape, np.int32)
         ballots = Ballots(batch.queries, counts, points, np.empty(shape), np.empty(shape), own_points, own_masses)
         most = _fill(batch, self.point_masses, float(rule.k), ballots)
