@@ -64,3 +64,23 @@ def test_editing_the_rows_after_fit_changes_no_answer(copy):
     imputer = KNNImputer(n_neighbors=1, copy=copy).fit(X)
     X[:] = 9
     assert imputer.transform([[1, np.nan]]).tolist() == [[1, 1]]
+
+
+def test_an_array_is_filled_in_place_only_without_copy():
+    X = np.array([[0.0, 1], [5, 6], [1, np.nan]])
+    assert KNNImputer(n_neighbors=1).fit_transform(X)[2, 1] == 1
+    assert np.isnan(X[2, 1])
+    KNNImputer(n_neighbors=1, copy=False).fit_transform(X)
+    assert X[2, 1] == 1
+
+
+@pytest.mark.parametrize(("marker", "value"), [(np.nan, np.inf), (-1, np.inf), (-1, np.nan)])
+def test_a_bad_value_is_refused_even_in_a_row_without_gaps(marker, value):
+    imputer = KNNImputer(missing_values=marker).fit(np.eye(2))
+    with pytest.raises(ValueError, match="Input X contains"):
+        imputer.transform(np.array([[0.0, value]]))
+
+
+def test_huge_and_tiny_columns_keep_their_means():
+    X = np.array([[0, 1.5e308, 1e-300], [1, 1.7e308, 3e-300], [0, np.nan, np.nan]])
+    np.testing.assert_allclose(KNNImputer(n_neighbors=2).fit_transform(X)[2], [0, 1.6e308, 2e-300])

@@ -91,3 +91,23 @@ def test_a_failed_refit_leaves_no_half_fitted_model():
         model.fit(np.ones((3, 5)), Y)
     with pytest.raises(NotFittedError):
         model.predict(X)
+
+
+def test_a_setting_that_passed_does_not_vouch_for_its_equal_of_another_type():
+    kn.KNeighborsClassifier(1).fit(X, Y)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="'n_neighbors' parameter"):
+            kn.KNeighborsClassifier(1.0).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [(["a", 0], "all input features have string names"), (["a", "a"], "unique column names")]
+)
+def test_mixed_or_repeated_column_names_are_refused(names, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        kn.NearestNeighbors().fit(pd.DataFrame(X, columns=names))
+
+
+def test_a_small_sparse_frame_of_distances_is_a_graph():
+    graph = pd.DataFrame([[0, 2.0, 0], [2.0, 0, 3.0], [0, 3.0, 0]]).astype(pd.SparseDtype(float, 0))
+    assert kn.NearestNeighbors(metric="precomputed").fit(graph).kneighbors(None, 1)[0].tolist() == [[2], [2], [3]]

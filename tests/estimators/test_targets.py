@@ -98,3 +98,12 @@ def test_bad_class_weights_name_the_cause(class_weight, message):
 def test_a_class_weight_may_name_a_class_that_a_fold_lacks():
     model = KNeighborsClassifier(4, class_weight={"a": 1, "b": 3, "c": 9}).fit(X, list("abab"))
     assert model.predict_proba([[0]]).tolist() == [[0.25, 0.75]]
+
+
+@pytest.mark.parametrize("names", [["pear", "fig", "apple", "kiwi"], [7, -2, 10**6, 0]])
+def test_labels_that_first_appear_in_later_chunks_are_sorted_in(names, monkeypatch):
+    monkeypatch.setattr(targets, "CHUNK_LABELS", 3)
+    y = np.array(names, object).repeat(2)
+    model = kn.KNeighborsClassifier(1).fit(np.arange(8)[:, None], y)
+    assert model.classes_.tolist() == sorted(names)
+    assert model.predict(np.arange(8)[:, None]).tolist() == y.tolist()

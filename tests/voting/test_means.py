@@ -5,6 +5,7 @@ import voting_oracle as oracle
 from knearest import Index
 from knearest.voting.means import MeanTally
 from knearest.voting.poll import Poll, Rule
+from knearest.voting.voters import list_voters
 
 
 def average(X, values, Q, rule, sample_weight=None):
@@ -43,7 +44,7 @@ def test_huge_targets_do_not_overflow(X):
 def test_tiny_distances_do_not_overflow_their_inverse():
     X = np.array([[1e-160], [2e-160]])
     poll = Poll(Index(X, "manhattan"))
-    np.testing.assert_allclose(poll.voters([[0.0]], Rule(2, "inverse-square"))[0].shares, [0.8, 0.2])
+    np.testing.assert_allclose(list_voters(poll, [[0.0]], Rule(2, "inverse-square"))[0].shares, [0.8, 0.2])
 
 
 def test_leaving_out_a_dominant_target_leaves_its_duplicates_whole():

@@ -6,6 +6,7 @@ import voting_oracle as oracle
 
 import knearest as kn
 from knearest.voting.poll import Poll, Rule
+from knearest.voting.voters import list_voters
 
 N = 1200
 LEFT_OUT = np.arange(0, N, 40)
@@ -50,8 +51,8 @@ def test_votes_are_the_oracles(seed, weights, named):
     ]:
         np.testing.assert_allclose(np.concatenate([method(Q), method(None)[LEFT_OUT]]), expected, atol=1e-12)
 
-    voters, rule = Poll(kn.Index(X), sample_weight).voters, Rule(k, weights)
-    for found, line in zip(voters(Q, rule) + voters(None, rule)[::40], votes, strict=True):
+    poll, rule = Poll(kn.Index(X), sample_weight), Rule(k, weights)
+    for found, line in zip(list_voters(poll, Q, rule) + list_voters(poll, None, rule)[::40], votes, strict=True):
         np.testing.assert_allclose(np.bincount(found.rows, found.shares, N), line / line.sum(), atol=1e-14)
 
 

@@ -7,10 +7,11 @@ import voting_oracle as oracle
 from knearest import Index
 from knearest.voting.means import MeanTally
 from knearest.voting.poll import Poll, Rule
+from knearest.voting.voters import list_voters
 
 
 def share_table(poll, Q, rule):
-    voters = poll.voters(Q, rule)
+    voters = list_voters(poll, Q, rule)
     table = np.zeros((len(voters), len(poll.index)))
     for line, found in zip(table, voters, strict=True):
         line[found.rows] = found.shares
@@ -41,7 +42,7 @@ def test_everyone_within_a_radius_votes(seed):
 
 def test_voters_come_by_distance_then_row_and_carry_row_scales():
     X = np.array([[2.0], [-1], [0], [1], [-1], [9]])
-    (found,) = Poll(Index(X)).voters([[0.0]], Rule(2), row_scales=np.array([1, 3, 1, 3, 3, 1]))
+    (found,) = list_voters(Poll(Index(X)), [[0.0]], Rule(2), row_scales=np.array([1, 3, 1, 3, 3, 1]))
     assert found.rows.tolist() == [2, 1, 3, 4]
     assert found.distances.tolist() == [0, 1, 1, 1]
     np.testing.assert_allclose(found.shares, 0.25)
@@ -49,7 +50,7 @@ def test_voters_come_by_distance_then_row_and_carry_row_scales():
 
 def test_ten_tenths_fill_one_place():
     X = np.arange(20.0)[:, None]
-    (found,) = Poll(Index(X), np.full(20, 0.1)).voters([[0.0]], Rule(1))
+    (found,) = list_voters(Poll(Index(X), np.full(20, 0.1)), [[0.0]], Rule(1))
     assert found.rows.tolist() == list(range(10))
 
 
@@ -103,4 +104,4 @@ def test_weights_by_rank_are_the_mean_over_all_row_orders():
 )
 def test_bad_weights_name_the_cause(weights, message):
     with pytest.raises(ValueError, match=message):
-        Poll(Index(np.arange(5.0)[:, None])).voters([[0.2], [0.3]], Rule(3, weights))
+        list_voters(Poll(Index(np.arange(5.0)[:, None])), [[0.2], [0.3]], Rule(3, weights))

@@ -21,8 +21,9 @@ from knearest.estimators.metric import effective_metric
 from knearest.estimators.searching import NearestSearching
 from knearest.estimators.supervised import NearestVoting
 from knearest.metrics.catalog import canonical_name
+from knearest.voting.ballots import Ballots
 from knearest.voting.classes import NOBODY
-from knearest.voting.poll import Ballots, Rule
+from knearest.voting.poll import Rule
 
 BLOCK_NEIGHBORS = 2**20  # queries times k, in one shard's answer to one block: it trades memory against tasks
 

@@ -10,7 +10,8 @@ from knearest.dask.cluster import with_threads
 from knearest.dask.ledger import Ledger
 from knearest.dask.tiers import Tiers
 from knearest.search.index import Index
-from knearest.voting.poll import Ballots, Poll, Rule
+from knearest.voting.ballots import Ballots
+from knearest.voting.poll import Poll, Rule
 
 Nearest = tuple[np.ndarray, np.ndarray]  # distances and global rows, (queries, k or fewer)
 

@@ -13,10 +13,10 @@ import numpy as np
 from knearest.dask.ledger import Ledger, starts_of
 from knearest.dask.tiers import Tiers
 from knearest.estimators.targets import checked_values, encoded_labels, merged_classes
+from knearest.voting.ballots import Ballots
 from knearest.voting.classes import ClassTally, Entries
 from knearest.voting.masses import class_scales, one_for_each_output
 from knearest.voting.means import summed_means, units_for
-from knearest.voting.poll import Ballots
 from knearest.voting.sums import sum_by_group, sums_and_errors
 
 

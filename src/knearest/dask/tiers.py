@@ -14,7 +14,8 @@ import numpy as np
 
 from knearest.dask.ledger import Ledger, entries_of, starts_of
 from knearest.search.neighborhoods import Neighborhoods
-from knearest.voting.poll import Ballots, Poll, Rule
+from knearest.voting.ballots import Ballots
+from knearest.voting.poll import Rule, cast_ballots
 from knearest.voting.sums import sum_by_group
 
 BATCH_PLACES = 2**17  # queries times the longest line, of the tiers that are merged or counted at a time
@@ -75,7 +76,6 @@ class Tiers(NamedTuple):
 
         With several `parts`, these are stacked accounts of the same queries, and each query has its tiers in all.
         """
-        poll = Poll.of_points(self.masses, whole_masses)
         lines = np.arange(len(self.starts) - 1).reshape(parts, -1).T
         counts = np.diff(self.starts)[lines].sum(axis=1)
         size = max(1, BATCH_PLACES // counts.max(initial=1))
@@ -88,7 +88,7 @@ class Tiers(NamedTuple):
             if parts > 1:
                 order = np.argsort(distances, axis=1)
                 points, distances = np.take_along_axis(points, order, 1), np.take_along_axis(distances, order, 1)
-            yield poll.cast(Neighborhoods(some, counts[some], points, distances), rule)
+            yield cast_ballots(Neighborhoods(some, counts[some], points, distances), rule, self.masses, whole_masses)
 
 
 def merge_tiers(k: int, *parts: Tiers) -> Tiers:

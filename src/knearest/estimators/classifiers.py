@@ -12,9 +12,10 @@ from sklearn.utils.metaestimators import available_if
 from knearest.estimators.searching import can_add_rows
 from knearest.estimators.supervised import ANY_VOTE, NearestVoting, RadiusVoting, Supervised
 from knearest.estimators.targets import encoded_labels, joined_labels, merged_classes
+from knearest.voting.ballots import Ballots
 from knearest.voting.classes import NOBODY, TIE_BREAKS, ClassTally
 from knearest.voting.masses import class_scales, one_for_each_output
-from knearest.voting.poll import Ballots, Poll
+from knearest.voting.poll import Poll
 from knearest.voting.sums import sum_by_group
 
 ANY_CLASS_VOTE = {**ANY_VOTE, "tie_break": [StrOptions(set(TIE_BREAKS))]}

@@ -8,8 +8,9 @@ from sklearn.utils._param_validation import StrOptions
 
 from knearest.estimators.inputs import checked_rows
 from knearest.estimators.searching import ANY_METRIC, NearestSearching, RadiusSearching, Searching
+from knearest.voting.ballots import Ballots
 from knearest.voting.masses import checked_sample_weight
-from knearest.voting.poll import Ballots, Poll, Rule
+from knearest.voting.poll import Poll, Rule
 from knearest.voting.sums import ROUNDING
 from knearest.voting.weightings import WEIGHTINGS
 

@@ -1,9 +1,11 @@
-"""Checks what comes with the rows: labels, values and weights."""
+"""Checks what comes with the rows: labels, or values."""
 
 import warnings
+from collections import defaultdict
 from functools import reduce
+from itertools import count
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy.sparse import issparse
@@ -12,6 +14,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
 from knearest.voting.classes import numbered
+
+CHUNK_LABELS = 2**16  # held as Python objects at a time
 
 
 def _target_array(y: Any, n_rows: int) -> np.ndarray:
@@ -55,33 +59,43 @@ def encoded_labels(y: Any, n_rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _encode(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if labels.dtype == object and all(isinstance(label, Real | np.bool_) for label in labels):
-        labels = np.array(labels.tolist())
-    classes, codes = _encode_text(labels) if labels.dtype.kind in "OUT" else numbered(labels)
-    if classes.dtype.kind == "f":
-        checked_values(labels, len(labels))
-    fractions = classes.dtype.kind == "f" and (classes % 1).any()
-    if fractions or classes.dtype.kind == "S" or (len(labels) > 20 and len(classes) > len(labels) / 2):
-        check_classification_targets(labels)  # refuses fractions and bytes, and warns of what looks like regression
+    classes, codes = _encode_objects(labels) if labels.dtype.kind in "OUT" else numbered(labels)
+    is_float = classes.dtype.kind == "f"
+    if is_float and not np.isfinite(classes).all():
+        checked_values(classes[codes], len(codes))  # names the row
+    fractions = is_float and (classes % 1).any()
+    if fractions or classes.dtype.kind == "S" or (len(codes) > 20 and len(classes) > len(codes) / 2):
+        check_classification_targets(classes[codes])  # refuses fractions and bytes; warns of what looks like regression
     return classes, codes
 
 
-def _encode_text(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Hashes the labels, and sorts only the distinct ones."""
-    texts = labels.tolist()
+def _encode_objects(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Hashes the labels, and then judges and sorts only the distinct ones."""
+    seen: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.empty(len(labels), np.int32)
     try:
-        distinct = set(texts)
-    except TypeError:
-        distinct = {None}
-    if not all(isinstance(label, str) for label in distinct):
-        kind = str if any(isinstance(label, str) for label in distinct) else Real
-        row = next((row for row, label in enumerate(texts) if not isinstance(label, kind)), 0)
-        raise ValueError(
-            f"Unknown label type: y holds {texts[row]!r} at row {row}. Give labels that are all text or all whole "
-            "numbers, and drop the rows that have none (None or NaN)."
-        )
-    code_of = {label: code for code, label in enumerate(sorted(distinct))}
-    return np.array(list(code_of), labels.dtype), np.fromiter(map(code_of.__getitem__, texts), np.int32, len(texts))
+        for start in range(0, len(labels), CHUNK_LABELS):
+            some = labels[start : start + CHUNK_LABELS].tolist()
+            codes[start : start + len(some)] = np.fromiter(map(seen.__getitem__, some), np.int32, len(some))
+    except TypeError:  # one cannot be hashed
+        _refuse_stray_label(labels)
+    if all(isinstance(label, str) for label in seen):
+        texts = sorted(seen)
+        places = np.argsort([seen[text] for text in texts]).astype(np.int32)
+        return np.array(texts, labels.dtype), places[codes]
+    if not all(isinstance(label, Real | np.bool_) for label in seen):
+        _refuse_stray_label(labels)
+    classes, places = numbered(np.array(list(seen)))
+    return classes, places[codes]
+
+
+def _refuse_stray_label(labels: np.ndarray) -> NoReturn:
+    kind = str if any(isinstance(label, str) for label in labels) else Real
+    row = next((row for row, label in enumerate(labels) if not isinstance(label, kind)), 0)
+    raise ValueError(
+        f"Unknown label type: y holds {labels[row]!r} at row {row}. Give labels that are all text or all whole "
+        "numbers, and drop the rows that have none (None or NaN)."
+    ) from None
 
 
 def merged_classes(known: np.ndarray, new: np.ndarray) -> np.ndarray:

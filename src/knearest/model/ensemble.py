@@ -8,11 +8,13 @@ import numpy as np
 from knearest.tuning.examples import Examples
 from knearest.tuning.recipe import Recipe, View
 from knearest.tuning.votes import nearest_distances, new_tally
+from knearest.voting.ballots import Ballots
 from knearest.voting.classes import ClassTally
 from knearest.voting.matches import MatchPoll
 from knearest.voting.means import MeanTally
-from knearest.voting.poll import Ballots, Rule, Voters
+from knearest.voting.poll import Rule
 from knearest.voting.sums import ROUNDING
+from knearest.voting.voters import Voters, list_voters
 
 CHUNK_VALUES = 2**22  # bounds the tables of queries by classes or by coordinates
 
@@ -51,7 +53,7 @@ class Member:
         return self._vote_on_values(self.tally, matrix, own_rows, threads)
 
     def voters(self, matrix: np.ndarray, class_weights: np.ndarray | None) -> list[Voters]:
-        return self.poll.voters(self.view.space.coordinates(matrix), self.rule, class_weights)
+        return list_voters(self.poll, self.view.space.coordinates(matrix), self.rule, class_weights)
 
     def _vote_on_classes(
         self, tally: ClassTally, matrix: np.ndarray, own_rows: np.ndarray | None, threads: int

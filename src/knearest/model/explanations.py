@@ -12,7 +12,7 @@ from knearest.model.training import Training
 from knearest.tables.schema import Schema
 from knearest.tables.space import Space
 from knearest.tuning.examples import shuffled
-from knearest.voting.poll import Voters
+from knearest.voting.voters import Voters
 
 PAIRS = 1000  # of random rows, over which a column's weight is measured
 CHUNK_VALUES = 2**18  # pairs times terms, whose parts are worked out at a time

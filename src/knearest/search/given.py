@@ -1,5 +1,6 @@
 """Distances that the user supplies: a precomputed matrix or graph, or a Python function of two rows."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from knearest.compiled.memory import frozen
 from knearest.compiled.threads import run_spans
 from knearest.metrics.distances import Pointer
 from knearest.search.collector import Ruler
-from knearest.search.inputs import FLOAT64, canonical_csr, check_values, copy_checked, exact_dtype, is_sparse, stacked
+from knearest.search.inputs import FLOAT64, canonical_csr, copy_checked, exact_dtype, is_sparse, stacked
 from knearest.search.plain import Plain
 from knearest.search.store import Batch, Found, Store
 
@@ -30,25 +31,36 @@ def _check_distances(matrix: Any) -> None:
         raise ValueError(f"{cause} passed as distances; a distance must be a number that is at least 0.")
 
 
+def _copied(matrix: Any, name: str, first: int, dtype: np.dtype = FLOAT64, gaps: bool = True) -> Any:
+    if is_sparse(matrix):
+        return canonical_csr(matrix, name, first, keep_zeros=True)
+    out = np.empty(matrix.shape, dtype)
+    copy_checked(matrix, out, name, first, gaps, boolean=False, threads=1)
+    return out
+
+
 class Given(Store):
     may_be_infinite = True
 
     def __init__(self, data: Any) -> None:
         self.data = data if is_sparse(data) else frozen(data)
 
+    @abstractmethod
     def lines_of(self, queries: Any, first: int) -> Any:
         """The distances from some queries to the rows."""
-        raise NotImplementedError
+
+    def longest_line(self, queries: Any) -> int:
+        return self.points
 
     def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
         engines = (Plain(np.arange(self.points, dtype=np.int32), 1),)
 
         def run(start: int, stop: int) -> None:
             lines, blank = self.lines_of(queries[start:stop], start), np.zeros(stop - start)
+            _check_distances(lines)
             work(Batch(engines, np.arange(start, stop), lines, blank, blank, blank))
 
-        longest = np.diff(queries.indptr).max() if is_sparse(queries) and isinstance(self, Precomputed) else self.points
-        run_spans(run, queries.shape[0], BATCH_VALUES // (longest + width), threads)
+        run_spans(run, queries.shape[0], BATCH_VALUES // (self.longest_line(queries) + width), threads)
 
     def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
         if is_sparse(batch.queries):
@@ -73,22 +85,27 @@ def _collect_stored(graph: Any, k: int, radii: np.ndarray | float) -> Found:
 class Precomputed(Given):
     """Each query is its distances to the rows; a sparse one lists only its candidates."""
 
+    def __init__(self, matrix: Any) -> None:
+        if (shape := matrix.shape)[0] != shape[1]:
+            raise ValueError(f"Precomputed matrix must be square. Input is a {shape[0]}x{shape[1]} matrix.")
+        super().__init__(_copied(matrix, "X", 0, exact_dtype(matrix.dtype), gaps=False))
+        _check_distances(self.data)
+
+    def longest_line(self, queries: Any) -> int:
+        return np.diff(queries.indptr).max() if is_sparse(queries) else self.points
+
     def lines_of(self, queries: Any, first: int) -> Any:
-        if is_sparse(queries):
-            lines = canonical_csr(queries, "Q", first, keep_zeros=True)
-        else:
-            lines = np.array(queries, np.float64, order="C")
-            check_values(lines, "Q", first, gaps=False)
-        _check_distances(lines)
-        return lines
+        return _copied(queries, "Q", first, gaps=False)
 
     def extended(self, more: Any, threads: int) -> Store:
         raise ValueError("Rows cannot be added to precomputed distances; build anew from the larger matrix.")
 
 
 class Called(Given):
-    def __init__(self, data: Any, function: Callable[..., float], parameters: dict[str, Any]) -> None:
-        super().__init__(data)
+    """Every pair is measured by the user's function."""
+
+    def __init__(self, matrix: Any, function: Callable[..., float], parameters: dict[str, Any]) -> None:
+        super().__init__(_copied(matrix, "X", 0))
         self.function, self.parameters = function, parameters
 
     def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
@@ -98,32 +115,7 @@ class Called(Given):
         function = partial(self.function, **self.parameters) if self.parameters else self.function
         rows = list(self.data)
         lines = np.array([[function(query, row) for row in rows] for query in _copied(queries, "Q", first)], np.float64)
-        _check_distances(lines)
         return lines.reshape(queries.shape[0], len(rows))
 
     def extended(self, more: Any, threads: int) -> Store:
         return Called(stacked(self.data, _copied(more, "X", 0)), self.function, self.parameters)
-
-
-def _copied(matrix: Any, name: str, first: int) -> Any:
-    if is_sparse(matrix):
-        return canonical_csr(matrix, name, first, keep_zeros=True)
-    out = np.empty(matrix.shape)
-    copy_checked(matrix, out, name, first, gaps=True, boolean=False, threads=1)
-    return out
-
-
-def given_store(matrix: Any, metric: Any, parameters: dict[str, Any]) -> Given:
-    if callable(metric):
-        return Called(_copied(matrix, "X", 0), metric, parameters)
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"Precomputed matrix must be square. Input is a {matrix.shape[0]}x{matrix.shape[1]} matrix.")
-    data = (
-        canonical_csr(matrix, "X", 0, keep_zeros=True)
-        if is_sparse(matrix)
-        else np.array(matrix, exact_dtype(matrix.dtype))
-    )
-    if not is_sparse(data):
-        check_values(data, "X", 0, gaps=False)
-    _check_distances(data)
-    return Precomputed(data)

@@ -13,7 +13,7 @@ from knearest.compiled.threads import thread_count
 from knearest.metrics.catalog import canonical_name, with_learned
 from knearest.search.dense import Dense
 from knearest.search.file import read_index, write_index
-from knearest.search.given import given_store
+from knearest.search.given import Called, Precomputed
 from knearest.search.inputs import as_matrix, check_k, check_radii, is_sparse
 from knearest.search.neighborhoods import Consume, Mass, hand_over, visit_nearest, visit_within, weigh
 from knearest.search.planner import gpu_package
@@ -190,8 +190,10 @@ class Index:
 def _new_store(matrix: Any, options: Options, threads: int, copy: bool) -> Store:
     if options.device != "cpu":
         gpu_package().check_request(options.device, options.metric, options.parameters, is_sparse(matrix))
-    if callable(options.metric) or options.metric == "precomputed":
-        return given_store(matrix, options.metric, options.parameters)
+    if callable(options.metric):
+        return Called(matrix, options.metric, options.parameters)
+    if options.metric == "precomputed":
+        return Precomputed(matrix)
     if is_sparse(matrix):
         return Sparse.from_matrix(matrix, options, threads)
     return Dense.from_matrix(matrix, options, threads, copy)

@@ -12,6 +12,7 @@ from knearest.search.coordinates import scattered
 
 FEWEST_ROWS = 1024  # below this, even all rows tied cost little
 WORTHWHILE = 4  # twins that the average row must have; fewer are cheaper to treat as ordinary ties
+SPAN_BYTES = 2**21  # of rows, in one call of a kernel; Ctrl-C is heard between calls
 NO_TWIN = -1
 
 
@@ -59,10 +60,21 @@ def _hash_rows(content: np.ndarray, offsets: np.ndarray, hashes: np.ndarray) -> 
 
 
 @kernel
-def _link(content: np.ndarray, offsets: np.ndarray, hashes: np.ndarray, last_rows: np.ndarray, twins: Twins) -> int:
-    """`last_rows` is a hash table of each point's latest row. Returns the number of points."""
-    points, mask = 0, len(last_rows) - 1
-    for row in range(len(hashes)):
+def _link(
+    content: np.ndarray,
+    offsets: np.ndarray,
+    hashes: np.ndarray,
+    first: int,
+    points: int,
+    last_rows: np.ndarray,
+    twins: Twins,
+) -> int:
+    """Join the rows from `first` on to the `points` so far, and return their new number.
+
+    `last_rows` is a hash table of each point's latest row.
+    """
+    mask = len(last_rows) - 1
+    for row in range(first, len(hashes)):
         prefetch(last_rows, hashes[min(row + 16, len(hashes) - 1)] & mask)
         start, size, place = offsets[row], offsets[row + 1] - offsets[row], hashes[row] & mask
         other = last_rows[place]
@@ -119,13 +131,13 @@ def find_twins(rows: Any, threads: int) -> Twins | None:
         return None
     content, offsets = _as_bytes(rows)
     content, hashes = frozen(content), np.empty(count, np.int64)
+    size = 1 + SPAN_BYTES * count // (len(content) + 8 * count)
     run_spans(
-        lambda a, b: _hash_rows(content, offsets[a : b + 1], hashes[a:b]),
-        count,
-        2**21 * count // (len(content) + 8 * count),
-        threads,
+        lambda start, stop: _hash_rows(content, offsets[start : stop + 1], hashes[start:stop]), count, size, threads
     )
     twins = Twins(np.empty(count, np.int32), np.full(count, NO_TWIN, np.int32), np.zeros(count, np.int32))
     table = np.full(1 << (3 * count // 2).bit_length(), NO_TWIN, np.int32)
-    points = _link(content, offsets, hashes, table, twins)
+    points = 0
+    for first in range(0, count, size):
+        points = _link(content, offsets, hashes[: first + size], first, points, table, twins)
     return twins._replace(sizes=twins.sizes[:points].copy()) if points < count else None

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from knearest.search.neighborhoods import Neighborhoods
+from knearest.voting.ballots import Ballots
 from knearest.voting.classes import ClassTally
 from knearest.voting.means import MeanTally
-from knearest.voting.poll import Ballots, Poll, Rule
+from knearest.voting.poll import Poll, Rule
 from knearest.voting.sweep import MeanSweep, Outcomes, sweep_classes
 from knearest.voting.weightings import INDEPENDENT_OF_K
 

@@ -10,10 +10,11 @@ from knearest.tuning.examples import Examples
 from knearest.tuning.scores import KScores, Scorer, row_importance, row_scores, score_of_mean
 from knearest.tuning.stopping import checkpoint
 from knearest.tuning.trial import Candidate, Trial
+from knearest.voting.ballots import Ballots
 from knearest.voting.classes import ClassTally
 from knearest.voting.matches import MatchPoll
 from knearest.voting.means import MeanTally
-from knearest.voting.poll import Ballots, Rule
+from knearest.voting.poll import Rule
 
 BOOSTS = (1.0, 4.0, 16.0, 64.0, 1024.0)
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import fixed_kernel, step
-from knearest.voting.poll import ALL_ONES, NO_NUMBERS, Ballots, Poll, mass_of, own_point_of
+from knearest.voting.ballots import ALL_ONES, NO_NUMBERS, Ballots, mass_of, own_point_of
+from knearest.voting.poll import Poll
 from knearest.voting.sums import ROUNDING, add, sum_by_group
 
 TIE_BREAKS = ("first", "nearest")

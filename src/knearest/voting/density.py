@@ -8,7 +8,8 @@ import numpy as np
 from knearest.compiled.jit import fixed_kernel
 from knearest.compiled.memory import top_of
 from knearest.compiled.threads import run_tasks, thread_count
-from knearest.voting.poll import Ballots, Poll, Rule, mass_of, own_point_of
+from knearest.voting.ballots import Ballots, mass_of, own_point_of
+from knearest.voting.poll import Poll, Rule
 from knearest.voting.sums import NO_VOTES, add_vote, mean_of
 
 SMALLEST_REACH = 1e-10  # scikit-learn's; it keeps the density of duplicate rows finite

@@ -9,8 +9,9 @@ import numpy as np
 from knearest.compiled.jit import kernel
 from knearest.search.index import Index
 from knearest.search.neighborhoods import Neighborhoods
+from knearest.voting.ballots import Ballots, mass_of
 from knearest.voting.means import unit_for
-from knearest.voting.poll import Ballots, Poll, Rule, mass_of
+from knearest.voting.poll import Poll, Rule
 from knearest.voting.sums import NO_VOTES, add_vote, mean_of
 
 # The first search allows for columns that at least this part of the rows have. Lower values widen that search;

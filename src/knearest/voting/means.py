@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import fixed_kernel, step
-from knearest.voting.poll import Ballots, Poll, mass_of, own_point_of
+from knearest.voting.ballots import Ballots, mass_of, own_point_of
+from knearest.voting.poll import Poll
 from knearest.voting.sums import NO_VOTES, add_vote, mean_of, sums_and_errors
 
 _NO_SUMS = np.empty((0, 0))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import kernel, step
+from knearest.voting.ballots import Ballots, mass_of, own_point_of
 from knearest.voting.classes import LAST_QUERY, MOMENT, NEAREST, NOBODY, VOTE, ClassTally, Entries, leads
 from knearest.voting.means import MeanTally
-from knearest.voting.poll import Ballots, mass_of, own_point_of
 from knearest.voting.sums import ROUNDING
 
 # Two more columns of the class table: the votes and moments of the points that are nearer than the present group.
