@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 from knearest import KNeighborsClassifier, KNeighborsRegressor
+from knearest.estimators import targets
 
 X = np.arange(4.0)[:, None]
 
@@ -104,6 +105,6 @@ def test_a_class_weight_may_name_a_class_that_a_fold_lacks():
 def test_labels_that_first_appear_in_later_chunks_are_sorted_in(names, monkeypatch):
     monkeypatch.setattr(targets, "CHUNK_LABELS", 3)
     y = np.array(names, object).repeat(2)
-    model = kn.KNeighborsClassifier(1).fit(np.arange(8)[:, None], y)
+    model = KNeighborsClassifier(1).fit(np.arange(8)[:, None], y)
     assert model.classes_.tolist() == sorted(names)
     assert model.predict(np.arange(8)[:, None]).tolist() == y.tolist()
