@@ -69,6 +69,7 @@ def test_compiling_is_announced_once(capsys):
         ("evaluate examples/iris.csv -t species --task regression", 1, "row 1 (line 2), column 'species': 'setosa'"),
         ("evaluate examples/iris.csv -t species --test examples/iris.csv --group x", 2, "no --group"),
         ("evaluate examples/iris.csv -t species --test ./examples/iris.csv", 2, "other rows"),
+        ("evaluate examples/penguins.csv -t species --test examples/new_penguins.csv", 1, "nothing to score"),
         ("evaluate examples/diabetes.csv -t progression --balanced", 1, "--balanced"),
         ("fit examples/iris.csv -t species --k 151 -o m.knn", 1, "--k"),
         ("fit examples/iris.csv -t species -o examples/penguins.csv", 2, "a file of its own"),

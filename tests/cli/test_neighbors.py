@@ -13,6 +13,11 @@ def test_each_rows_neighbours_by_gower_distance(knearest):
     assert [it["neighbor"] for it in found] == [2, 3, 1, 3, 2, 1, 5, 2, 4, 3]
 
 
+def test_a_column_that_only_the_queries_have(knearest):
+    found = knearest("neighbors examples/penguins.csv examples/new_penguins.csv --ignore species --keep tag --k 1").csv
+    assert found["row_tag", "neighbor_species"].rows()[:2] == [("A-01", "Gentoo"), ("A-02", "Chinstrap")]
+
+
 def test_queries_from_another_file(knearest):
     Path("t.csv").write_text(TABLE)
     Path("q.csv").write_text("colour,distance,name\nBLUE,8,Yan\ngreen,0,Zoe\n")

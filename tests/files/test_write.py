@@ -1,6 +1,6 @@
 import csv
 import json
-from datetime import date
+from datetime import date, timedelta
 
 import polars as pl
 import pytest
@@ -61,6 +61,11 @@ def test_a_workbook_has_numbers_as_numbers_and_text_as_text(tmp_path):
     with pytest.raises(TableError, match="32,767 characters"):
         write_table([pl.DataFrame({"x": "a" * 40_000})], tmp_path / "long.xlsx")
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_duration_is_spelt_out(capsys):
+    write_table([pl.DataFrame({"wait": timedelta(hours=2)})], None)
+    assert capsys.readouterr().out == "wait\nPT2H\n"
 
 
 def test_a_terminal_gets_no_control_codes():

@@ -21,7 +21,8 @@ def neighbors(
     k: Annotated[int, option("N", "How many neighbours for each row. Default: 5.", "--k", "-k", min=1)] = 5,
     output: TableOutput = None,
     keep: Annotated[
-        list[str] | None, option("COLUMN", "Show this column of both rows, in place of the neighbour's whole row.")
+        list[str] | None,
+        option("COLUMN", "Show this column of the query, or of both rows, and not the neighbour's others."),
     ] = None,
     ignore: Ignore = None,
     metric: Annotated[str, option("NAME", "gower (default), euclidean, manhattan, chebyshev or cosine.")] = "gower",

@@ -157,6 +157,10 @@ def _names_by_place(count: int, like: Template, source: str) -> list[str]:
 def _matched(names: list[str], like: Template, source: str) -> dict[str, str]:
     """For each of the template's columns, its spelling among `names` and its own."""
     found = match_names(like.rows.columns, names)
+    if like.target in like.rows.columns and like.target not in found:
+        raise TableError(
+            f"{source} lacks the column {like.target!r}, so there is nothing to score. Add the true values."
+        )
     if absent := [name for name in like.rows.columns if name not in found]:
         spare = [name for name in names if name not in found.values()]
         raise TableError(

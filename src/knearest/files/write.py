@@ -19,8 +19,6 @@ WORKBOOK_OPTIONS = {
     "default_date_format": "yyyy-mm-dd hh:mm:ss",
     "nan_inf_to_errors": True,
     "remove_timezone": True,
-    "strings_to_formulas": False,
-    "strings_to_urls": False,
 }
 NOT_WRITTEN = (".xls", ".ods", ".gz", ".zip", ".knn", ".html")  # CSV under such a name would mislead
 
@@ -47,9 +45,11 @@ def write_table(blocks: Iterable[pl.DataFrame], path: Path | None, *, as_json: b
 
 def _write_text(blocks: Iterator[pl.DataFrame], path: Path, separator: str = ",") -> None:
     with path.open("wb") as file:
+        write = partial(pl.DataFrame.write_csv, file=file, include_header=False, separator=separator)
         for number, block in enumerate(blocks):
-            for lines in [block] if number else [pl.DataFrame([block.columns], orient="row"), block]:
-                _inert(lines).write_csv(file, include_header=False, separator=separator)
+            if not number:
+                write(_inert(pl.DataFrame([block.columns], orient="row")))
+            write(_inert(block).with_columns(cs.duration().dt.to_string()))
 
 
 def _inert(block: pl.DataFrame) -> pl.DataFrame:
@@ -86,6 +86,7 @@ def _write_workbook(blocks: Iterator[pl.DataFrame], path: Path) -> None:
     try:
         with xlsxwriter.Workbook(path, {**WORKBOOK_OPTIONS, "tmpdir": path.parent}) as workbook:
             sheet = workbook.add_worksheet()
+            sheet.add_write_handler(str, type(sheet).write_string)  # never a formula or a link
             sheet.freeze_panes(1, 0)
             sheet.set_column(0, first.width - 1, 20)  # wide enough for a date with its time
             for line, row in enumerate(rows):
