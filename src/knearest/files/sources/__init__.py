@@ -12,9 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from knearest.files.options import ReadOptions, TableError
-from knearest.files.sources.delimited import DelimitedText
 from knearest.files.sources.source import Source
-from knearest.files.sources.workbook import Workbook
 
 # How the files begin that are given by mistake, and would otherwise pass for delimited text.
 NOT_TABLES = {
@@ -43,16 +41,21 @@ def open_source(path: str | Path, options: ReadOptions) -> Iterator[Source]:
 
 
 def _by_format(file: IO[bytes], name: str, options: ReadOptions) -> Source:
+    """Each reader is imported on use, since their libraries take a fifth of a short run."""
     file.seek(0)
     start = file.read(64)
     file.seek(0)
     if start.startswith(b"PAR1"):
-        from knearest.files.sources.parquet import Parquet  # PyArrow is slow to import
+        from knearest.files.sources.parquet import Parquet
 
         return Parquet(file, name)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from knearest.files.sources.workbook import Workbook
+
         return Workbook(file, name, options.sheet)
     for pattern, problem in NOT_TABLES.items():
         if re.match(pattern, start.removeprefix(b"\xef\xbb\xbf")):
             raise TableError(f"{name} {problem}")
+    from knearest.files.sources.delimited import DelimitedText
+
     return DelimitedText(file, name, options, gzipped=start.startswith(b"\x1f\x8b"))
