@@ -58,3 +58,11 @@ def test_column_weights_add_up_to_one_and_favour_what_matters():
     weights = fit(*mixed_table(400)).column_weights
     assert sum(weights.values()) == pytest.approx(1)
     assert set(sorted(weights, key=weights.get)[-2:]) == {"size", "colour"}
+
+
+def test_an_explanation_does_not_depend_on_its_batch():
+    table, y = mixed_table(100, task="regression")
+    model = fit(table, y, "regression")
+    alone, among = model.explain(table[7:8])[0], model.explain(table[:20])[7]
+    assert alone.neighbors.equals(among.neighbors)
+    np.testing.assert_equal(alone._replace(neighbors=None), among._replace(neighbors=None))

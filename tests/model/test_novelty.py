@@ -20,3 +20,9 @@ def test_a_new_value_is_no_news_where_most_occur_once():
 def test_a_number_among_booleans_is_far():
     known = SimilarRows(pl.DataFrame({"member": [True, False]}))
     assert [warning[:4] for warning in known.warnings(pl.DataFrame({"member": [1, 7]}))] == [(1, "member", "far", "7")]
+
+
+def test_kilograms_among_grams_are_far_but_a_small_count_is_not():
+    known = SimilarRows(pl.DataFrame({"mass": [2700, 6300], "visits": [1, 40]}))
+    queries = pl.DataFrame({"mass": [2000, 5.05], "visits": [0, 0]}, strict=False)
+    assert [warning[:4] for warning in known.warnings(queries)] == [(1, "mass", "far", "5.05")]

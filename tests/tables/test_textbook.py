@@ -53,3 +53,8 @@ def test_categories_are_one_hot_and_an_unseen_one_is_all_zeros():
     embedding = textbook_embedding(rows[:3], np.ones(3), [2], "euclidean", "standard")
     assert embedding.dense(rows).tolist() == [[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]
     assert embedding.sparse(rows).toarray().tolist() == embedding.dense(rows).tolist()
+
+
+def test_robust_scaling_survives_a_middle_half_of_almost_no_width():
+    p_values = np.array([[0], [1e-320], [2e-320], [3e-320], [0.5]])
+    assert np.abs(textbook_embedding(p_values, np.ones(5), [0], "euclidean", "robust").dense(p_values)).max() < 3

@@ -1,7 +1,7 @@
 """Who voted, how far away they are, and each column's part in that."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from knearest.tuning.examples import shuffled
 from knearest.voting.voters import Voters
 
 PAIRS = 1000  # of random rows, over which a column's weight is measured
-CHUNK_VALUES = 2**18  # pairs times terms, whose parts are worked out at a time
+CHUNK_VALUES = 2**15  # pairs times terms, whose parts are worked out at a time: they then stay in cache
 
 
 class Account(NamedTuple):
@@ -34,10 +34,7 @@ def explain(
     """For each row of `matrix`, the training rows behind its line of `predictions` and `votes`."""
     if not len(matrix):
         return []
-    examples, schema, target = ensemble.examples, training.schema, training.target
-    class_weights = None if examples.class_weight is None else examples.class_weight[examples.targets]
-    voters = (member.voters(matrix, class_weights) for member in ensemble.members)
-    accounts = [_account(ensemble, training, query, by_view) for query, *by_view in zip(matrix, *voters, strict=True)]
+    schema, target, accounts = training.schema, training.target, list(_accounts(ensemble, training, matrix))
     neighbors = schema.table.take(np.concatenate([account.rows for account in accounts])).to_polars()
     warnings = defaultdict(list)
     for warning in predictions.warnings:
@@ -77,35 +74,50 @@ def column_weights(ensemble: Ensemble, schema: Schema) -> np.ndarray:
 
 
 def column_parts(space: Space, schema: Schema, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """`Space.parts`, added up by used column: (pairs, columns). A single query is paired with every row."""
+    """`Space.parts`, added up by used column: (pairs, columns)."""
     firsts = np.searchsorted([field.column for field in schema.fields], schema.used)
-    parts, queries = np.empty((len(rows), len(firsts))), np.atleast_2d(queries)
-    size = max(1, CHUNK_VALUES // space.embedding.n_terms)
+    parts, size = (
+        np.empty((len(rows), len(firsts))),
+        max(1, CHUNK_VALUES // (space.embedding.n_terms + len(space.embedding.mixing))),
+    )
     for start in range(0, len(rows), size):
         some = slice(start, start + size)
-        by_field = space.parts(queries if len(queries) == 1 else queries[some], rows[some])
-        parts[some] = np.add.reduceat(by_field, firsts, axis=1)
+        parts[some] = np.add.reduceat(space.parts(queries[some], rows[some]), firsts, axis=1)
     return parts
 
 
-def _account(ensemble: Ensemble, training: Training, query: np.ndarray, by_view: Sequence[Voters]) -> Account:
+def _accounts(ensemble: Ensemble, training: Training, matrix: np.ndarray) -> Iterator[Account]:
     """A row's share, distance and parts are the means of those in each view, by the views' shares."""
-    examples = ensemble.examples
-    voted = np.unique(np.concatenate([voters.rows for voters in by_view]))
+    examples, members = ensemble.examples, ensemble.members
+    class_weights = None if examples.class_weight is None else examples.class_weight[examples.targets]
+    voters = list(zip(*(member.voters(matrix, class_weights) for member in members), strict=True))
+    voted = [np.unique(np.concatenate([each.rows for each in by_view])) for by_view in voters]
+    counts = [len(each) for each in voted]
+    pairs = matrix.repeat(counts, axis=0), examples.matrix[np.concatenate(voted)]
+    ends = np.cumsum(counts)[:-1]
+    all_parts = np.split(_blended_parts(ensemble, training.schema, *pairs), ends)
+    all_moves = np.split(np.array([each.trend(pairs[0]) - each.trend(pairs[1]) for each in members]), ends, axis=1)
+    for by_view, own, parts, moves in zip(voters, voted, all_parts, all_moves, strict=True):
+        shares, adjustment = _shares_and_adjustment(ensemble, by_view, own, moves)
+        distances = by_view[0].distances[np.argsort(by_view[0].rows)] if len(members) == 1 else parts.sum(axis=1)
+        rows = training.rows[own]
+        order = np.lexsort((rows, distances, -shares))
+        yield Account(rows[order], shares[order], distances[order], parts[order], adjustment)
+
+
+def _shares_and_adjustment(
+    ensemble: Ensemble, by_view: Sequence[Voters], voted: np.ndarray, moves: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """For one query. `moves` (views, voted) is how far each view's trend carries the target of each example."""
     shares, adjustment = np.zeros(len(voted)), 0.0
-    for member, voters in zip(ensemble.members, by_view, strict=True):
-        shares[np.searchsorted(voted, voters.rows)] += member.view.share * voters.shares
-        if member.view.trend is not None:
-            moves = member.trend(query[None]) - member.trend(examples.matrix[voters.rows])
-            adjustment += member.view.share * float(voters.shares @ moves)
+    for view, voters, moved in zip(ensemble.recipe.views, by_view, moves, strict=True):
+        places = np.searchsorted(voted, voters.rows)
+        shares[places] += view.share * voters.shares
+        adjustment += view.share * float(voters.shares @ moved[places])
     if adjustment:
-        mean = shares @ examples.targets[voted]
+        mean = shares @ ensemble.examples.targets[voted]
         adjustment = float(np.clip(adjustment, ensemble.bounds[0] - mean, ensemble.bounds[1] - mean))
-    parts = _blended_parts(ensemble, training.schema, query, examples.matrix[voted])
-    distances = by_view[0].distances[np.argsort(by_view[0].rows)] if len(by_view) == 1 else parts.sum(axis=1)
-    rows = training.rows[voted]
-    order = np.lexsort((rows, distances, -shares))
-    return Account(rows[order], shares[order], distances[order], parts[order], adjustment)
+    return shares, adjustment
 
 
 def _blended_parts(ensemble: Ensemble, schema: Schema, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:

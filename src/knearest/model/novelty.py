@@ -9,6 +9,8 @@ from knearest.tables.fields import CellWarning, suggest
 from knearest.tables.schema import Encoded, Schema
 
 FAR_SPANS = 1.0  # a value is far when it lies this many times the training range beyond that range
+# Or when it is this many times smaller than the least of an amount that stays well above 0, as kilograms among grams.
+FAR_RATIO = 10.0
 MANY_LEVELS = 100
 MOST_COMPARISONS = 5000  # of an unseen word with a level, in one column, to suggest what was meant
 
@@ -22,6 +24,8 @@ class Usual:
         measured = [field.part == "number" and field.column not in schema.levels for field in schema.fields]
         reach = np.where(np.array(measured) & (high > low), FAR_SPANS * (high - low), np.inf)
         self.least, self.greatest = low - reach, high + reach
+        amounts = np.array([schema.infos[field.column].kind == "number" for field in schema.fields]) & (low > high / 5)
+        np.maximum(self.least, low / FAR_RATIO, out=self.least, where=amounts & (high > low))
         self.closed_fields = [
             at
             for at, field in enumerate(schema.fields)

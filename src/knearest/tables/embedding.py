@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import kernel
+from knearest.compiled.jit import fixed_kernel, step
 from knearest.compiled.threads import run_spans
 
-CHUNK_VALUES = 2**17  # keeps a chunk's scratch arrays in cache
+CHUNK_VALUES = 2**15  # keeps a chunk's scratch arrays in cache
 FARTHEST = 1e30  # a curve runs on beyond its knots; this keeps a wild value within float32
 NO_MIXING = np.empty((0, 0))
 
@@ -77,12 +77,18 @@ class Places(NamedTuple):
     fractions: np.ndarray  # float64 (rows, terms)
 
 
-@kernel
-def _locate(matrix: np.ndarray, terms: Terms, places: Places) -> None:
+@step
+def _within(value: float, limit: float) -> float:
+    return limit if value > limit else -limit if value < -limit else value
+
+
+@fixed_kernel
+def _locate(matrix: np.ndarray, terms: Terms, places: Places, heights: np.ndarray) -> None:
+    """Each value's place in each term, and the term's height there."""
     knots = terms.knots
     for i in range(len(matrix)):
         for t in range(len(terms.fields)):
-            value, entry, fraction = matrix[i, terms.fields[t]], terms.starts[t], 0.0
+            value, entry, fraction, rise = matrix[i, terms.fields[t]], terms.starts[t], 0.0, 0.0
             if value == value and terms.is_lookup[t]:
                 entry += np.int64(value) + 2
             elif value == value:
@@ -92,21 +98,33 @@ def _locate(matrix: np.ndarray, terms: Terms, places: Places) -> None:
                     half = pieces // 2
                     entry += half * (knots[entry + half] <= value)
                     pieces -= half
-                fraction = (value - knots[entry]) / (knots[entry + 1] - knots[entry])
-                fraction = 1e300 if fraction > 1e300 else -1e300 if fraction < -1e300 else fraction
+                fraction = _within((value - knots[entry]) / (knots[entry + 1] - knots[entry]), 1e300)
+                rise = terms.heights[entry + 1] - terms.heights[entry]
             places.entries[i, t] = entry
             places.fractions[i, t] = fraction
+            heights[i, t] = fraction * rise + terms.heights[entry]
 
 
-@kernel
-def _mix(coordinates: np.ndarray, first: int, mixing: np.ndarray, mixed: np.ndarray) -> None:
-    """A matrix product that, unlike BLAS, rounds a row alike in every batch, so that a copy lies at distance 0."""
+@fixed_kernel
+def _spread(
+    axes: np.ndarray, heights: np.ndarray, mixing: np.ndarray, farthest: float, coordinates: np.ndarray
+) -> None:
+    """Put heights on their axes in `coordinates`, which are zeros, and mix the last axes.
+
+    Unlike BLAS, this product rounds a row alike in every batch, so that a copy lies at distance 0.
+    """
+    n_outputs = mixing.shape[1]
+    n_unmixed = coordinates.shape[1] - n_outputs
     for i in range(len(coordinates)):
-        for axis in range(len(mixing)):
-            height = coordinates[i, first + axis]
-            if height != 0:
-                for output in range(mixing.shape[1]):
-                    mixed[i, output] += height * mixing[axis, output]
+        for t in range(axes.shape[1]):
+            axis, height = axes[i, t], _within(heights[i, t], farthest)
+            if axis < n_unmixed:
+                coordinates[i, axis] = height
+            elif height != 0:
+                for output in range(n_outputs):
+                    coordinates[i, n_unmixed + output] += height * mixing[axis - n_unmixed, output]
+        for output in range(n_outputs):
+            coordinates[i, n_unmixed + output] = _within(coordinates[i, n_unmixed + output], farthest)
 
 
 class Embedding(NamedTuple):
@@ -135,7 +153,7 @@ class Embedding(NamedTuple):
 
     @property
     def n_axes(self) -> int:
-        return int(self.terms.axes.max()) + 1
+        return int(self.terms.axes[self.terms.starts[-2] :].max()) + 1
 
     @property
     def n_unmixed(self) -> int:
@@ -157,39 +175,29 @@ class Embedding(NamedTuple):
                 terms.append(Term(fields[t], is_lookup[t], knots[entries], heights[entries] * stays, renumbered))
         return Embedding.of(terms, self.mixing)
 
-    def locate(self, matrix: np.ndarray) -> Places:
+    def locate(self, matrix: np.ndarray) -> tuple[Places, np.ndarray]:
+        """Each row's places, and the (rows, terms) heights at them."""
         shape = len(matrix), self.n_terms
-        places = Places(np.empty(shape, np.int32), np.empty(shape))
-        _locate(np.require(matrix, np.float64, ["C", "W"]), self.terms, places)
-        return places
+        places, heights = Places(np.empty(shape, np.int32), np.empty(shape)), np.empty(shape)
+        _locate(np.require(matrix, np.float64, "CW"), self.terms, places, heights)
+        return places, heights
 
     def evaluate(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The axis and the height of each term, for each row: two (rows, terms) arrays."""
-        (entries, fractions), heights = self.locate(matrix), self.terms.heights
-        with np.errstate(over="ignore"):
-            fractions *= np.diff(heights, append=0.0)[entries]
-        fractions += heights[entries]
-        return self.terms.axes[entries], fractions
+        places, heights = self.locate(matrix)
+        return self.terms.axes.take(places.entries), heights
 
     def dense(self, matrix: np.ndarray, dtype: Any = np.float64, threads: int = 1) -> np.ndarray:
         """The (rows, width) coordinates."""
-        n_axes, n_unmixed = self.n_axes, self.n_unmixed
-        coordinates = np.empty((len(matrix), self.width), dtype)
-        farthest = FARTHEST if dtype == np.float32 else FARTHEST**5
+        width, farthest = self.width, FARTHEST if dtype == np.float32 else FARTHEST**5
+        coordinates = np.empty((len(matrix), width), dtype)
 
         def fill(start: int, stop: int) -> None:
-            axes, heights = self.evaluate(matrix[start:stop])
-            unmixed = heights.clip(-farthest, farthest, out=heights)
-            if n_axes > heights.shape[1]:
-                unmixed = np.zeros((stop - start, n_axes))
-                np.put_along_axis(unmixed, axes, heights, axis=1)
-            coordinates[start:stop, :n_unmixed] = unmixed[:, :n_unmixed]
-            if len(self.mixing):
-                mixed = np.zeros((stop - start, self.mixing.shape[1]))
-                _mix(unmixed, n_unmixed, self.mixing, mixed)
-                coordinates[start:stop, n_unmixed:] = mixed.clip(-farthest, farthest)
+            chunk = np.zeros((stop - start, width))
+            _spread(*self.evaluate(matrix[start:stop]), self.mixing, farthest, chunk)
+            coordinates[start:stop] = chunk
 
-        run_spans(fill, len(matrix), CHUNK_VALUES // n_axes, threads)
+        run_spans(fill, len(matrix), CHUNK_VALUES // max(width, self.n_terms), threads)
         return coordinates
 
     def sparse(self, matrix: np.ndarray) -> Any:

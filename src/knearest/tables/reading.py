@@ -42,9 +42,8 @@ def open_table(table: Any) -> Source:
         named = any(isinstance(label, str) for label in labels)
         names = list(map(str, labels)) if named else _numbered(len(labels))
         return Source(names, named, len(table), lambda place: _from_pandas(names[place], series[place]))
-    if isinstance(frame := nw.from_native(table, pass_through=True), nw.DataFrame | nw.LazyFrame):
-        polars = (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).to_polars()
-        return Source(polars.columns, True, len(polars), lambda place: _from_polars(polars.to_series(place)))
+    if (frame := _as_polars(table)) is not None:
+        return Source(frame.columns, True, len(frame), lambda place: _from_polars(frame.to_series(place)))
     array = np.array(table, dtype=object) if isinstance(table, list | tuple) else as_array(table)
     if array.ndim != 2:
         raise ValueError(
@@ -95,6 +94,14 @@ def from_array(name: str, cells: np.ndarray, missing: np.ndarray | None = None) 
         dtype, values = ("boolean", cells.astype(bool)) if kind == "b" else ("integer", cells.astype(np.int64))
     values[missing] = 0
     return Column(name, dtype, values, missing)
+
+
+def _as_polars(table: Any) -> "pl.DataFrame | None":
+    if nw.dependencies.is_polars_dataframe(table):
+        return table
+    frame = nw.from_native(table, pass_through=True)
+    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    return frame.to_polars() if isinstance(frame, nw.DataFrame) else None
 
 
 def _numbered(count: int) -> list[str]:

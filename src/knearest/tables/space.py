@@ -39,25 +39,25 @@ class Space(NamedTuple):
         (query_axes, ours), (row_axes, theirs) = embedding.evaluate(queries), embedding.evaluate(rows)
         if self.metric == "cosine":  # half the squared Euclidean distance between unit vectors
             ours, theirs = _shares(ours, _norms(ours)), _shares(theirs, _norms(theirs))
+        # A term has two differences, since the query and the row may stand on different axes of it.
         same_axis = query_axes == row_axes
         differences = np.stack(np.broadcast_arrays(ours - theirs * same_axis, -theirs * ~same_axis), axis=2)
         axes = np.stack(np.broadcast_arrays(query_axes, row_axes), axis=2) - embedding.n_unmixed
         n_direct = np.count_nonzero(axes[0, :, 0] < 0)
         direct = differences[:, :n_direct].reshape(len(axes), -1)
 
-        unmixed = np.zeros((len(axes), len(embedding.mixing)))
-        pair = np.arange(len(axes))[:, None, None]
-        np.add.at(unmixed, (pair, axes[:, n_direct:]), differences[:, n_direct:])
-        slopes = self._slopes(np.hstack([direct, unmixed @ embedding.mixing]))
-        mixed_slopes = (slopes[:, direct.shape[1] :] @ embedding.mixing.T)[pair, axes[:, n_direct:]]
+        unmixed = _sums(axes[:, n_direct:], differences[:, n_direct:], len(embedding.mixing))
+        # Unlike BLAS, einsum rounds a pair alike wherever it stands, so copies of a row stay tied.
+        slopes = self._slopes(np.hstack([direct, np.einsum("pa,ao->po", unmixed, embedding.mixing)]))
+        by_axis = np.einsum("po,ao->pa", slopes[:, direct.shape[1] :], embedding.mixing)
+        mixed_slopes = by_axis[np.arange(len(axes))[:, None, None], axes[:, n_direct:]]
         differences *= np.hstack([slopes[:, : direct.shape[1]].reshape(len(axes), -1, 2), mixed_slopes])
 
-        parts = np.zeros((queries.shape[1], len(axes)))
-        np.add.at(parts, embedding.terms.fields, differences.sum(axis=2).T)
+        parts = _sums(embedding.terms.fields[None], differences[..., 0] + differences[..., 1], queries.shape[1])
         if self.metric == "cosine":  # a zero vector is at distance 1 from every other
             undefined = np.broadcast_to(~(ours.any(axis=1) & theirs.any(axis=1)), len(axes))
-            parts[:, undefined] = 1 / len(parts)
-        return parts.T
+            parts[undefined] = 1 / parts.shape[1]
+        return parts
 
     def _slopes(self, differences: np.ndarray) -> np.ndarray:
         if self.metric == "cosine":
@@ -68,6 +68,12 @@ class Space(NamedTuple):
             largest = np.abs(differences) == np.abs(differences).max(axis=1, keepdims=True)
             return np.sign(differences) * largest / largest.sum(axis=1, keepdims=True)
         return np.sign(differences)
+
+
+def _sums(groups: np.ndarray, values: np.ndarray, n_groups: int) -> np.ndarray:
+    """For each line of `values`, their sum in each group: (lines, n_groups)."""
+    firsts = (np.arange(len(values)) * n_groups).reshape(-1, *[1] * (values.ndim - 1))
+    return np.bincount((firsts + groups).ravel(), values.ravel(), len(values) * n_groups).reshape(len(values), n_groups)
 
 
 def _norms(vectors: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from knearest.tables.embedding import Embedding, Term, curve, gap_mark, lookup
 
 SCALES = ("standard", "minmax", "robust", "quantile", "none")
 QUANTILE_PIECES = 1000
+NEGLIGIBLE = 1e-100  # of a field's span: as a unit, anything less would carry its ends out of range
 
 
 def textbook_embedding(
@@ -62,7 +63,8 @@ def scaled(field: int, distribution: Distribution, scale: str, pieces: int = QUA
     if scale == "standard":
         centre, unit = distribution.mean, distribution.deviation
     elif scale == "robust":
-        centre, unit = median, float(np.ptp(distribution.quantiles([0.25, 0.75]))) or distribution.deviation
+        middle_half = float(np.ptp(distribution.quantiles([0.25, 0.75])))
+        centre, unit = median, middle_half if middle_half > NEGLIGIBLE * distribution.span else distribution.deviation
     else:
         centre, unit = values[0], distribution.span
     return curve(field, values[[0, -1]], (values[[0, -1]] - centre) / unit, (median - centre) / unit)

@@ -62,7 +62,7 @@ class Warps:
         for field in features.common:
             self._add_category(field)
         self._template = Embedding.of(self.terms)
-        self._places = self._template.locate(features.examples.matrix)
+        self._places = self._template.locate(features.examples.matrix)[0]
 
         fitted = [
             (np.vstack([means.values, means.left_out[: features.n_anchors]]), 0.5)
