@@ -16,26 +16,42 @@ from knearest.search.tree import Tree, packets
 
 @pytest.mark.parametrize(("shape", "engine"), [("normal", Scan), ("grid", Scan), ("sorted", Tree)])
 def test_the_data_decides_at_one_width(shape, engine):
-    assert isinstance(Index(problem(shape, 30_000, 24)[0])._store.plan.engine, engine)
+    X, Q = problem(shape, 30_000, 24)
+    assert isinstance(check_index(X, Q, "euclidean", [3])._store.plan.engine, engine)
 
 
-def test_the_gate_is_as_narrow_as_the_data_allows(monkeypatch):
+@pytest.fixture
+def gates(monkeypatch):
     monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)
+    monkeypatch.setattr(planner, "EARNING_QUERIES", 0)
+
+
+@pytest.mark.parametrize("calls", [1, 300])
+def test_a_gate_is_built_once_queries_have_earned_it(calls):
+    X, Q = problem("normal", 5000, 32, queries=1200)
+    index, expected = Index(X), all_distances(Q, X)
+    assert_nearest(index.search(Q[:20], 3), expected[:20], 3)
+    assert not index._store.plan.engine.layout.gated
+    found = zip(*(index.search(part, 3) for part in np.split(Q, calls)), strict=True)
+    assert_nearest([np.vstack(parts) for parts in found], expected, 3)
+    assert index._store.plan.engine.layout.gated
+
+
+def test_the_gate_is_as_narrow_as_the_data_allows(gates):
     rng = np.random.default_rng(0)
     noise = rng.standard_normal((20_020, 256), np.float32)
     flat = noise[:, :24] @ rng.standard_normal((24, 256), np.float32) + noise / 100
     for values, widths in [(flat, (16, 32)), (noise, (0,)), (noise[:, :40], (40,))]:
         index = Index(values[20:])
+        assert_nearest(index.search(values[:20], 3), all_distances(values[:20], values[20:]), 3)
         layout = index._store.plan.engine.layout
         assert layout.gated * layout.guide.columns in widths
-        assert_nearest(index.search(values[:20], 3), all_distances(values[:20], values[20:]), 3)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_any_rotation_is_exact(shape, metric, monkeypatch):
+def test_any_rotation_is_exact(shape, metric, gates, monkeypatch):
     monkeypatch.setattr(planner, "FEW_ROWS", 16)
-    monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)
     monkeypatch.setattr(planner, "choose_rotation", lambda points, *_: (Trial(points, 32).rotation(32), 1.0))
     for scale in (1, 2.0**-120, 2.0**100):
         X, Q = problem(shape, 2000, 40, np.float32 if metric == "cosine" else np.float64, queries=30)
@@ -46,9 +62,8 @@ def test_any_rotation_is_exact(shape, metric, monkeypatch):
 
 
 @pytest.mark.parametrize("columns", [9, 32, 130])
-def test_the_gate_passes_queries_at_any_distance(columns, monkeypatch):
+def test_the_gate_passes_queries_at_any_distance(columns, gates):
     """From well inside a block to where its sums would wrap, and for rows whose codes are all extreme."""
-    monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)
     rng = np.random.default_rng(1)
     X = rng.normal(size=(3000, columns))
     X[::50] = rng.choice([-9, 9], (60, columns))

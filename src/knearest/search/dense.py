@@ -15,7 +15,7 @@ from knearest.search.collector import Ruler
 from knearest.search.engine import Engine
 from knearest.search.inputs import UINT8, check_row_count, check_values, copy_checked, exact_dtype, is_sparse
 from knearest.search.plain import Plain
-from knearest.search.planner import Plan
+from knearest.search.planner import Plan, waits_for_queries
 from knearest.search.store import Batch, Found, Options, Store
 from knearest.search.twins import Twins, find_twins
 
@@ -52,29 +52,30 @@ class Dense(Store):
         data = matrix if not copy and _is_ready(matrix, dtype, options.metric) else np.empty(matrix.shape, dtype)
         _fill(matrix, data, options.metric, "X", 0, threads)
         store = cls(data, options, find_twins(data, threads))
-        store.build(threads)
+        if not waits_for_queries(store.data, store.metric.geometry, options.device):
+            store.build(0, threads)
         return store
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Engines are laid out for one processor, so they are not pickled."""
         return Dense, (self.data, self.options, self.twins)
 
-    def build(self, threads: int) -> Plan:
+    def build(self, queries: float, threads: int) -> Plan:
         geometry = self.metric.geometry
         if self.fitted_to != len(self.data):  # a geometry's promises are about particular rows
             geometry = fit_metric(self.options.metric, self.data, self.options.parameters).geometry
         rows = None if self.twins is None else self.twins.first_rows()
-        self.plan = plan = Plan(self.data, rows, geometry, self.options.device, threads)
+        self.plan = plan = Plan(self.data, rows, geometry, self.options.device, queries, threads)
         return plan
 
     @property
     def is_built(self) -> bool:
         return self.plan is not None and len(self.plan.data) == len(self.data)
 
-    def _rebuilt(self, stale: Plan | None, threads: int) -> Plan:
+    def _rebuilt(self, stale: Plan | None, queries: float, threads: int) -> Plan:
         """Of several searches that find the plan missing or stale, one builds it and the others wait."""
         with self.locks.setdefault(os.getpid(), threading.Lock()):  # a forked child must not inherit a held lock
-            return self.build(threads) if self.plan is None or self.plan is stale else self.plan
+            return self.build(queries, threads) if self.plan is None or self.plan is stale else self.plan
 
     def extended(self, more: Any, threads: int) -> "Dense":
         more, name = more.toarray() if is_sparse(more) else more, self.options.metric
@@ -95,11 +96,11 @@ class Dense(Store):
 
     def _engines_for(self, count: int, threads: int) -> tuple[Engine, ...]:
         """The plan's engine, and another for any rows added since it was made."""
-        plan, tail = self.plan or self._rebuilt(None, threads), []
-        if len(plan.data) < len(self.data):
-            tail = [Plain(np.arange(len(plan.data), len(self.data)), self.data.shape[1])]
-            if plan.is_outgrown(count * tail[0].work_a_query):
-                plan, tail = self._rebuilt(plan, threads), []
+        plan = self.plan or self._rebuilt(None, count, threads)
+        added = len(self.data) > len(plan.data)
+        tail = [Plain(np.arange(len(plan.data), len(self.data)), self.data.shape[1])] if added else []
+        if plan.is_outgrown(count, count * tail[0].work_a_query if added else 0):
+            return (self._rebuilt(plan, plan.queries, threads).engine,)
         return plan.engine, *tail
 
     def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:

@@ -24,7 +24,9 @@ FEW_COLUMNS = 6  # up to here a tree is never far behind, and the scan's bytes a
 FEW_ROWS = 1024  # up to here a survey would cost more than a wrong choice
 SCAN_TOLL = 6000  # a query: lacking upper bounds, a scan offers and confirms more rows than a tree
 ROTATED_ROWS, ROTATED_COLUMNS = 4096, 24  # the least for which principal axes are tried
-MOST_AXES = 256
+FIRST_AXES, MOST_AXES = 64, 256
+WAITING_VALUES = 5 * 10**7  # up to here, an engine is small enough to be built by a search
+EARNING_QUERIES, FEW_QUERIES = 800, 4  # passes over all rows that repay a gate; and the least that a call costs
 GATE_BYTES, NARROW_GATE = 2**27, 32  # a gate takes no more memory than the first, unless it is as narrow as the second
 STALENESS = 2.0  # the rows that pass while bounds still fall, over those that the final bound would let pass
 GATE_GAIN = 0.9  # the most that a search with a gate may cost, for it to be built
@@ -66,18 +68,30 @@ def wants_gate(points: Points) -> bool:
     return points.geometry.space == Space.L2 and cheap and columns <= _widest_gate(points)
 
 
+def _may_rotate(geometry: Geometry, rows: int, columns: int) -> bool:
+    return geometry.space == Space.L2 and rows >= ROTATED_ROWS and columns >= ROTATED_COLUMNS
+
+
+def waits_for_queries(data: np.ndarray, geometry: Geometry | None, device: str) -> bool:
+    """Whether the plan is best left to the first search, since it depends on the number of queries."""
+    return (
+        geometry is not None and device == "cpu" and data.size <= WAITING_VALUES and _may_rotate(geometry, *data.shape)
+    )
+
+
 def choose_rotation(points: Points, share: float, pair_cost: float) -> tuple[Rotation, float] | None:
     """A rotation, and what a pair then costs, if that is well below `pair_cost` for the `share` that is looked at."""
     rows, columns = points.count, points.columns
-    if points.geometry.space != Space.L2 or rows < ROTATED_ROWS or columns < ROTATED_COLUMNS:
-        return None
-    if rows * share * pair_cost < SCAN_TOLL:
+    if not _may_rotate(points.geometry, rows, columns) or rows * share * pair_cost < SCAN_TOLL:
         return None
     # Finding the axes takes about 10 × axes³ cycles, which must stay a small part of the build.
     most = int(min(MOST_AXES, _widest_gate(points), 0.75 * columns, (0.4 * rows * columns) ** (1 / 3)))
-    widths = np.arange(AXES_TOGETHER, most + 1, AXES_TOGETHER)
-    trial = Trial(points, int(widths[-1]))
-    costs = _gated_cost(widths, columns, trial.survivors(), share)
+    for tried in sorted({min(FIRST_AXES, most), most}):
+        widths = np.arange(AXES_TOGETHER, tried + 1, AXES_TOGETHER)
+        trial = Trial(points, int(widths[-1]))
+        costs = _gated_cost(widths, columns, trial.survivors(), share)
+        if trial.is_flat() or costs.min() < 1.5 * _gated_cost(tried + AXES_TOGETHER, columns, 0.0, share):
+            break  # more axes would gain little
     best = int(costs.argmin())
     return (trial.rotation(int(widths[best])), float(costs[best])) if costs[best] < GATE_GAIN * pair_cost else None
 
@@ -86,27 +100,29 @@ def prefers_tree(columns: int, tree_cost: float, scan_cost: float) -> bool:
     return columns <= FEW_COLUMNS or (columns <= MOST_COLUMNS and tree_cost < scan_cost)
 
 
-def choose_engine(points: Points) -> Engine:
+def choose_engine(points: Points, queries: float) -> tuple[Engine, float]:
+    """The engine for so many queries, and the number of them from which another may be better."""
     rows, columns = points.count, points.columns
     if points.geometry.space == Space.BIT_RATIO:
-        return Bits(points)
+        return Bits(points), math.inf
     if points.geometry.space not in NORMS:
-        return Scan(points, 4096)
+        return Scan(points, 4096), math.inf
     if columns <= FEW_COLUMNS or rows <= FEW_ROWS:
         visited = float(min(rows, 50 * 2 ** min(columns, 30)))
-        if prefers_tree(columns, _tree_cost(visited, columns), rows * _scan_cost(columns) + SCAN_TOLL):
-            return Tree(points, visited)
-        return Scan(points, FEW_ROWS)
+        tree = prefers_tree(columns, _tree_cost(visited, columns), rows * _scan_cost(columns) + SCAN_TOLL)
+        return Tree(points, visited) if tree else Scan(points, FEW_ROWS), math.inf
     survey, gated = Survey(points), wants_gate(points)
     pair_cost = (columns + GATE_TOLL) / TARGET.byte_products if gated else _scan_cost(columns)
     block_rows, scan_cost = _block_rows(survey, rows, columns, pair_cost)
-    visited = rows * survey.leaf_share(LEAF_ROWS)
+    visited, share = rows * survey.leaf_share(LEAF_ROWS), survey.block_share(block_rows)
     if prefers_tree(columns, _tree_cost(visited, columns), scan_cost):
-        return Tree(points, visited)
-    if rotated := choose_rotation(points, survey.block_share(block_rows), pair_cost):
+        return Tree(points, visited), math.inf
+    if queries < EARNING_QUERIES / share:
+        return Scan(points, block_rows), EARNING_QUERIES / share
+    if rotated := choose_rotation(points, share, pair_cost):
         guides = rotated[0].applied_to(points)
-        return Scan(points, _block_rows(Survey(guides), rows, columns, rotated[1])[0], guides, rotated[0])
-    return Scan(points, block_rows, points if gated else None)
+        return Scan(points, _block_rows(Survey(guides), rows, columns, rotated[1])[0], guides, rotated[0]), math.inf
+    return Scan(points, block_rows, points if gated else None), math.inf
 
 
 def gpu_package() -> Any:
@@ -115,26 +131,33 @@ def gpu_package() -> Any:
 
 
 class Plan:
-    """The engine for the given `rows` of `data` (or all), and the work spent on rows added since."""
+    """The engine for the given `rows` of `data` (or all) and so many `queries`, and an account of its searches."""
 
     def __init__(
-        self, data: np.ndarray, rows: np.ndarray | None, geometry: Geometry | None, device: str, threads: int
+        self,
+        data: np.ndarray,
+        rows: np.ndarray | None,
+        geometry: Geometry | None,
+        device: str,
+        queries: float,
+        threads: int,
     ) -> None:
-        self.data, self.tail_work = data, 0
+        self.data, self.queries, self.most_queries, self.tail_work = data, 0, math.inf, 0
         self.engine: Engine
         if geometry is not None:
             if device != "cpu":
                 self.engine = gpu_package().make_engine(Points(data, rows, geometry, threads, keep=False), device)
                 return
             with suppress(OutOfRangeError):
-                self.engine = choose_engine(Points(data, rows, geometry, threads))
+                queries = queries if waits_for_queries(data, geometry, device) else math.inf
+                self.engine, self.most_queries = choose_engine(Points(data, rows, geometry, threads), queries)
                 return
         self.engine = Plain(np.arange(len(data)) if rows is None else rows, data.shape[1])
 
-    def is_outgrown(self, work: int) -> bool:
-        """Count `work` spent on rows added since. Whether the total would have paid for a new plan."""
-        self.tail_work += work
-        return self.tail_work > len(self.data) * (self.data.shape[1] + 32) * 768
+    def is_outgrown(self, queries: int, tail_work: int) -> bool:
+        """Count a search, and its work on rows added since. Whether all so far would have paid for a new plan."""
+        self.queries, self.tail_work = self.queries + max(queries, FEW_QUERIES), self.tail_work + tail_work
+        return self.queries > self.most_queries or self.tail_work > len(self.data) * (self.data.shape[1] + 32) * 768
 
 
 def choose_sparse_engine(data: Any, rows: np.ndarray, geometry: Geometry | None) -> Engine:

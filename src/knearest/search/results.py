@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import kernel
-from knearest.compiled.memory import frozen, pointer, prefetch
+from knearest.compiled.memory import aligned_empty, frozen, pointer, prefetch
 from knearest.compiled.threads import run_tasks
 from knearest.search.collector import EVERY_ROW
 from knearest.search.limits import WITHIN_BYTES, check_nearest_size, check_within_size, fits
@@ -16,7 +16,7 @@ from knearest.search.request import Request
 from knearest.search.store import Batch, Found, Store
 from knearest.search.twins import NO_TWIN, Twins
 
-PAGE, PAGE_SPAN = 512, 2**19  # in 8-byte values
+PAGE, HUGE_PAGE = 512, 2**18  # a small and a huge one, in 8-byte values
 LISTED_TOGETHER = 2**18  # rows of twins, at a time
 PROBES, QUERIES_A_PROBE = 16, 64  # queries that foretell a radius search's size, if that adds little to it
 
@@ -96,10 +96,12 @@ def _as_rows(store: Store, found: Found, most: int) -> tuple[Runs, np.ndarray]:
 
 def _new_output(size: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Queries finish in any order, so threads would fight over every fresh page; here each page gets one visitor."""
-    arrays = np.empty(size), np.empty(size, np.int64)
-    if size > PAGE_SPAN:
-        parts = [array[start : start + PAGE_SPAN : PAGE] for array in arrays for start in range(0, size, PAGE_SPAN)]
-        run_tasks(lambda part: part.fill(0), parts, threads)
+    if size <= HUGE_PAGE:
+        return np.empty(size), np.empty(size, np.int64)
+    room = size + -size % HUGE_PAGE  # whole huge pages, which come far more cheaply than small ones
+    arrays = aligned_empty(room, np.float64, 8 * HUGE_PAGE)[:size], aligned_empty(room, np.int64, 8 * HUGE_PAGE)[:size]
+    parts = [array[start : start + HUGE_PAGE : PAGE] for array in arrays for start in range(0, size, HUGE_PAGE)]
+    run_tasks(lambda part: part.fill(0), parts, threads)
     return arrays
 
 
@@ -196,5 +198,5 @@ class RaggedRows:
             numbers, piece = self.pieces.pop()  # and so freed as the output fills
             _copy_runs(piece, self.counts[numbers], ~numbers, EVERY_ROW, Runs(offsets[numbers], distances, rows))
 
-        run_tasks(place, range(len(self.pieces)), self.threads if len(rows) > PAGE_SPAN else 1)
+        run_tasks(place, range(len(self.pieces)), self.threads if len(rows) > HUGE_PAGE else 1)
         return offsets, distances, rows

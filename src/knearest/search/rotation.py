@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from knearest.compiled.product import Factor
+from knearest.compiled.product import EDGE, Factor
 from knearest.compiled.threads import one_blas_thread, run_spans
 from knearest.metrics.geometry import Geometry
 from knearest.search.coordinates import Points, coordinates_of
@@ -78,17 +78,22 @@ class Trial:
     """Up to `most` principal axes of a sample of some points, and how well they would serve."""
 
     def __init__(self, points: Points, most: int) -> None:
-        witnesses, teachers = min(1024, points.count // 32), min(2048, 8 * points.columns, points.count // 8)
+        witnesses, teachers = min(1024, points.count // 32), min(2048, 16 * most, points.count // 8)
         sample = points.sample(PROBES + witnesses + teachers)
         self.centre = np.sort(sample[:33], axis=0)[16].astype(np.float64)
-        sample = np.clip(
-            sample - self.centre.astype(sample.dtype if sample.dtype.kind == "f" else np.float32), -1e15, 1e15
-        )
-        sample = sample.astype(np.float32, copy=False)
+        offsets = np.subtract(sample, self.centre, dtype=np.promote_types(sample.dtype, np.float32))
+        sample = offsets.clip(-EDGE, EDGE, out=offsets).astype(np.float32, copy=False)
         self.witnesses, self.rows, sample = sample[teachers:], points.count, sample[:teachers]
         # Scaled alike, so that no outlier claims an axis.
         sample /= np.sqrt(np.einsum("ij,ij->i", sample, sample))[:, None] + np.float32(1e-15)
         self.axes = _principal_axes(sample - sample.mean(axis=0), most, points.threads)
+        with one_blas_thread():
+            self.projected = self.witnesses @ self.axes.T
+
+    def is_flat(self) -> bool:
+        """Whether the axes hold hardly more of the variance than any others would."""
+        held, whole = (np.einsum("ij,ij->i", lines, lines) for lines in (self.projected, self.witnesses))
+        return bool(np.median(held / (whole + 1e-30)) < 1.25 * len(self.axes) / self.axes.shape[1])
 
     def survivors(self) -> np.ndarray:
         """The share of rows that the first 16, 32, ... axes would fail to rule out in a usual search."""
@@ -97,9 +102,9 @@ class Trial:
             first, later = np.maximum(nearest, 1e-30).astype(np.float64)
             shrinking = math.log(self.rows / (USUAL_K * len(self.witnesses)), RANK) * np.log(first / later).mean()
             limits, shares = (first * math.exp(shrinking) * GATE_LOOSENESS).astype(np.float32), []
-            projected, costs = self.witnesses @ self.axes.T, np.float32(0)
+            costs = np.float32(0)
             for axis in range(0, len(self.axes), AXES_TOGETHER):
-                costs = costs + _squared_distances(projected[:, axis : axis + AXES_TOGETHER])
+                costs = costs + _squared_distances(self.projected[:, axis : axis + AXES_TOGETHER])
                 shares.append(np.count_nonzero(costs <= limits) / costs.size)
         return np.array(shares)
 
