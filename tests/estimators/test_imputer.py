@@ -84,3 +84,9 @@ def test_a_bad_value_is_refused_even_in_a_row_without_gaps(marker, value):
 def test_huge_and_tiny_columns_keep_their_means():
     X = np.array([[0, 1.5e308, 1e-300], [1, 1.7e308, 3e-300], [0, np.nan, np.nan]])
     np.testing.assert_allclose(KNNImputer(n_neighbors=2).fit_transform(X)[2], [0, 1.6e308, 2e-300])
+
+
+@pytest.mark.parametrize("others", [[], [[1, np.nan]]], ids=["alone", "among others"])
+def test_a_blank_row_gets_the_column_means(others):
+    imputer = KNNImputer(n_neighbors=1).fit([[0, 1], [6, 5]])
+    assert imputer.transform([[np.nan, np.nan], *others]).tolist() == [[3, 3], [1, 1]][: 1 + len(others)]

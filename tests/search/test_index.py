@@ -13,7 +13,7 @@ from scipy import sparse
 from shapes import problem
 
 from knearest import Index
-from knearest.search import batching, store
+from knearest.search import batching, inverted, store
 
 F32 = np.float32
 
@@ -245,3 +245,10 @@ def test_a_query_tied_with_every_row_gets_them_all(form):
     ((_, counts, points, distances),) = batches
     assert points[0, : counts[0]].tolist() == list(range(index.n_points))
     assert (distances[0, : counts[0]] == 1).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_sparse_search_in_many_stages_misses_no_query(metric):
+    X, queries = sparse.eye_array(1000, format="csr"), sparse.csr_array(np.tile(np.arange(1000.0), (200, 1)))
+    assert queries.nnz * X.shape[0] > 2 * inverted.MOST_EXPOSURE
+    assert (kn.Index(X, metric, n_jobs=1).search(queries, 2)[1] == [999, 998]).all()

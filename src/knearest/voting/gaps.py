@@ -80,7 +80,19 @@ class Donors:
         return np.array([(values / len(values)).sum() for values in present])
 
     def means(self, queries: np.ndarray, gaps: np.ndarray, rule: Rule) -> np.ndarray:
-        """A value for each place where `gaps` (queries, columns) is true: its column's mean if no row has a vote.
+        """A value for each place where `gaps` (queries, columns) is true: its column's mean if no row has a vote."""
+        means = np.full(gaps.shape, np.nan)
+        # A blank query is infinitely far from every row, which a search would learn only by measuring them all.
+        blank = np.isnan(queries).all(axis=1) & (self.index.metric == "nan_euclidean")
+        if len(asked := (~blank).nonzero()[0]):
+            means[asked] = self._search(queries.take(asked, axis=0), gaps.take(asked, axis=0), rule)
+        found = means[gaps]
+        if np.count_nonzero(unvoted := np.isnan(found)):
+            found[unvoted] = self._column_means[gaps.nonzero()[1][unvoted]]
+        return found
+
+    def _search(self, queries: np.ndarray, gaps: np.ndarray, rule: Rule) -> np.ndarray:
+        """The donors' means, in the places of the gaps; NaN where there is no donor.
 
         Each column has its own donors, but one wider search a query nearly always holds k of them for all its gaps.
         The other gaps are searched for by column, among the donors alone.
@@ -102,10 +114,7 @@ class Donors:
         for column in np.flatnonzero(~settled.all(axis=0)).tolist():
             numbers, mass = np.flatnonzero(~settled[:, column]), index.weigh(~np.isnan(index.data[:, column]))
             index.visit_nearest(queries[numbers], k, partial(settle_column, column, numbers), mass)
-        found = means[gaps]
-        if np.count_nonzero(unvoted := np.isnan(found)):
-            found[unvoted] = self._column_means[gaps.nonzero()[1][unvoted]]
-        return found
+        return means
 
     def _average(
         self, near: Neighborhoods, lines: np.ndarray, columns: np.ndarray, rule: Rule
