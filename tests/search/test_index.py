@@ -251,4 +251,4 @@ def test_a_query_tied_with_every_row_gets_them_all(form):
 def test_a_sparse_search_in_many_stages_misses_no_query(metric):
     X, queries = sparse.eye_array(1000, format="csr"), sparse.csr_array(np.tile(np.arange(1000.0), (200, 1)))
     assert queries.nnz * X.shape[0] > 2 * inverted.MOST_EXPOSURE
-    assert (kn.Index(X, metric, n_jobs=1).search(queries, 2)[1] == [999, 998]).all()
+    assert (Index(X, metric, n_jobs=1).search(queries, 2)[1] == [999, 998]).all()
