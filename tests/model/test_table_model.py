@@ -48,6 +48,30 @@ def test_a_weight_is_a_count(task, settings):
     np.testing.assert_allclose(outputs(fit(table, y, task, counts, **settings), QUERIES), expected, atol=1e-9)
 
 
+def test_editing_what_was_given_changes_neither_the_model_nor_its_file(tmp_path):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    queries, y, weights, class_weight = X.copy(), np.arange(40) % 2, np.ones(40), {0: 1.0, 1: 2.0}
+    model = fit(X, y, sample_weight=weights, class_weight=class_weight)
+    expected = outputs(model, queries)
+    X[:], y[:], weights[::2], class_weight[0] = 0, 0, 9, 50.0
+    model.save(tmp_path / "a.knn")
+    for each in model, knearest.load(tmp_path / "a.knn").model_:
+        assert np.array_equal(outputs(each, queries), expected)
+
+
+def test_predicting_makes_no_table_of_all_queries_by_classes(monkeypatch):
+    monkeypatch.setattr("knearest.model.ensemble.CHUNK_VALUES", 2**15)
+    X = np.arange(1000.0)[:, None]
+    model, queries = fit(X, np.arange(1000), n_neighbors=1, **TEXTBOOK), np.tile(X, (4, 1))
+    model.predict(X)  # compiles
+    tracemalloc.start()
+    values = model.predict(queries).values
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(values, queries[:, 0])
+    assert peak < len(queries) * 1000
+
+
 def test_balanced_classes_find_the_rare_class():
     rng = np.random.default_rng(0)
     y = rng.random(2500) < 0.06

@@ -179,7 +179,7 @@ class Embedding(NamedTuple):
         """Each row's places, and the (rows, terms) heights at them."""
         shape = len(matrix), self.n_terms
         places, heights = Places(np.empty(shape, np.int32), np.empty(shape)), np.empty(shape)
-        _locate(np.require(matrix, np.float64, "CW"), self.terms, places, heights)
+        _locate(np.require(matrix, np.float64, ["C", "W"]), self.terms, places, heights)
         return places, heights
 
     def evaluate(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from copy import copy
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ class Settings(NamedTuple):
             one_of("weights", self.weights, ("auto", *WEIGHTINGS)),
             one_of("scale", "none" if self.scale is None else self.scale, ("auto", *SCALES)),
             one_of("scoring", self.scoring, ("auto", *SCORINGS[task])),
-            self.class_weight,
+            copy(self.class_weight),  # the caller may edit its dict before the model is saved
         )
 
     def pinned_k(self, mass: float) -> int | None:
