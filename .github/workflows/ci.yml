@@ -59,5 +59,6 @@ jobs:
         run: knearest evaluate "$GITHUB_WORKSPACE/examples/penguins.csv" --target species
       - name: Test
         run: |
+          uv pip install --resolution ${{ matrix.resolution }} -r pyproject.toml --extra plot --extra dask
           uv pip install --group dev
           python -m pytest
