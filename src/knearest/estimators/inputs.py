@@ -78,9 +78,11 @@ def _rows_and_names(X: Any, metric: Any) -> tuple[Any, list[str] | None]:
             return np.asarray(X), None
         except (TypeError, ValueError):
             return None, None
-    if not (hasattr(X, "to_numpy") and hasattr(X, "columns")):
+    if not hasattr(X, "to_numpy") or (columns := getattr(X, "columns", None)) is None:
         return None, None
-    names = X.columns if type(X.columns) is list else np.asarray(X.columns).tolist()
+    if type(columns) is list:  # Polars: its names are distinct texts, and no column is sparse
+        return X.to_numpy(), columns
+    names = np.asarray(columns).tolist()
     kinds = set(map(type, names))
     # In a sparse graph, a missing entry is not a distance of 0.
     may_be_dense = len(X) * len(names) <= SMALL_FRAME and metric != "precomputed"

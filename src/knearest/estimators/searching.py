@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from knearest.estimators.inputs import check_settings, checked_rows, reworded
 from knearest.estimators.metric import effective_metric, on_sparse_rows
 from knearest.search.index import Index
+from knearest.search.inputs import MOST_ROWS
 
 # `Index` judges a metric's name, since it knows more of them than scikit-learn does.
 ANY_METRIC = {"metric": [str, callable, DistanceMetric]}
@@ -115,6 +116,8 @@ class Searching(BaseEstimator):
     def _graph(self, mode: str, offsets: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> Any:
         if mode == "connectivity":
             distances.fill(1.0)
+        if len(rows) <= MOST_ROWS:  # SciPy would pass over both to learn that they fit
+            offsets, rows = offsets.astype(np.int32), rows.astype(np.int32)
         csr = csr_array if get_config()["sparse_interface"] == "sparray" else csr_matrix
         return csr((distances, rows, offsets), shape=(len(offsets) - 1, self.n_samples_fit_))
 
