@@ -176,6 +176,30 @@ def stream(library, problem: Problem):
     return call
 
 
+def sparse_case(name: str, queries: int, shift: int = 0) -> None:
+    """Like TF-IDF: unit rows with 30 of 20,000 columns, all even. A `shift` of 1 gives the queries the odd ones."""
+
+    def unit_rows(problem: Problem, count: int, shift: int):
+        from scipy.sparse import csr_array
+
+        columns = [2 * np.sort(problem.random.choice(10_000, 30, replace=False)) + shift for _ in range(count)]
+        values = problem.random.random((count, 30))
+        values /= np.linalg.norm(values, axis=1, keepdims=True)
+        parts = values.ravel(), np.ravel(columns).astype(np.int32), np.arange(count + 1, dtype=np.int32) * 30
+        return csr_array(parts, (count, 20_000))
+
+    def prepare(library, problem: Problem):
+        model = library.KNeighborsClassifier(K).fit(unit_rows(problem, len(problem.rows), 0), problem.labels)
+        return partial(model.predict, unit_rows(problem, queries, shift))
+
+    case(name, forms=("array",), sizes=("small", "wide"))(prepare)
+
+
+sparse_case("sparse predict, one row", 1)
+sparse_case("sparse predict, 100 rows", 100)
+sparse_case("sparse predict, 100 rows that share no column", 100, shift=1)
+
+
 def auto_classifier(library, problem: Problem):
     return library.AutoKNNClassifier().fit(problem.table(problem.rows), problem.labels)
 

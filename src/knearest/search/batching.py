@@ -20,7 +20,7 @@ def chunk_starts(count: int, columns: int) -> range:
 
 def _by_leaf(engine: Engine, points: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
     """Each query's leaf, and the queries in order of it. A lone query is left at the root, for the engine to place."""
-    if (splits := engine.splits) is None or len(points) == 1:
+    if (splits := engine.splits) is None or len(points) == 1 or len(splits.child) == 2:
         return np.zeros(len(points), np.int32), np.arange(len(points), dtype=np.int32)
     homes = engine.homes_of(points, threads)
     if len(points) < 2 + len(splits.child) // 16:  # a counting sort would pass over every node

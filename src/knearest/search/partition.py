@@ -23,6 +23,7 @@ STACK = 4 * (MAX_DEPTH + 2)
 VOTERS = 32  # sample rows that choose a node's split; the upper nodes use more
 ROUTED_TOGETHER = 128  # independent walks hide each other's latency
 SAMPLES_A_RUN = 4
+UNSPLIT_ROWS, UNSPLIT_COLUMNS = 384, 4  # a query can skip next to none of so few rows, in more columns than these
 TASK_VALUES = 2**18
 
 
@@ -176,6 +177,8 @@ def sort_by_leaf(splits: Splits, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def _split(points: Points, cell_rows: int, samples_a_cell: int) -> tuple[Splits, np.ndarray]:
     """Splits, and the leaf of each row of the data."""
+    if points.count <= max(3 * cell_rows // 2, UNSPLIT_ROWS if points.columns > UNSPLIT_COLUMNS else 0):
+        return _unsplit(2), np.zeros(len(points.data), np.int32)
     stride = max(1, min(cell_rows // samples_a_cell, points.count // 256))
     splits = grow_splits(points.sample(points.count // stride), 3 * cell_rows // (2 * stride))
     return splits, find_leaves(splits, points.span, len(points.data), points.columns, points.threads)
@@ -197,9 +200,8 @@ def for_cells(points: Points, cells: Cells, work: Callable[[np.ndarray, np.ndarr
     `lines` says where in `coordinates` the members of those nodes are.
     """
     rows_a_task = max(1, TASK_VALUES // (8 + points.columns))
-    cuts = sorted(
-        {0, *cells.starts.searchsorted(range(rows_a_task, points.count, rows_a_task)).tolist(), len(cells.starts) - 1}
-    )
+    inner = cells.starts.searchsorted(np.arange(rows_a_task, points.count, rows_a_task))
+    cuts = sorted({0, *inner.tolist(), len(cells.starts) - 1})
 
     def run(nodes: tuple[int, int]) -> None:
         work(*points.source(cells.members[cells.starts[nodes[0]] : cells.starts[nodes[1]]]), *nodes)
