@@ -44,6 +44,12 @@ def test_scores_by_k(ax):
     assert texts(ax.get_legend().texts) == ["uniform", "distance"]
 
 
+def test_equal_scores_look_equal(ax):
+    scores = kn.score_k(IRIS[PETALS].to_numpy(), IRIS["species"], k=[1, 2])
+    scores.scores[:] = [0.5, 0.5 + 1e-9]
+    assert np.ptp(plots.plot_scores(scores, ax).get_ylim()) > 0.01
+
+
 def test_column_weights(classifier, ax):
     plots.plot_column_weights(classifier, ax)
     assert set(texts(ax.get_yticklabels())[:2]) == set(PETALS)

@@ -67,6 +67,8 @@ def plot_scores(model: Any, ax: Axes | None = None) -> Axes:
         ax.minorticks_off()
     else:
         ax.locator_params(axis="x", integer=True)
+    # So that a difference in the ninth digit does not fill the plot.
+    ax.update_datalim([(scores.best_k, scores.best_score * factor) for factor in (0.99, 1.01)])
     ax.margins(y=0.12)
     plain_numbers(ax.xaxis, ax.yaxis)
     if len(lines) > 1:

@@ -27,7 +27,8 @@ class Parquet(Source):
         super().__init__(name)
         self.levels: dict[str, list[str]] = {}  # of each ordered column, so far
         with self._reading():
-            self.file = pq.ParquetFile(file, page_checksum_verification=True)
+            # Unless it is given a buffer, PyArrow holds whole row groups.
+            self.file = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True)
             self.height, empty = (
                 self.file.metadata.num_rows,
                 self._as_frame(pa.Table.from_batches([], self.file.schema_arrow)),
