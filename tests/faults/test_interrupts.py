@@ -2,21 +2,23 @@
 
 import signal
 import threading
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import knearest as kn
-from knearest.compiled import threads
+from knearest.compiled import stopping, threads
 from knearest.estimators import classifiers
-from knearest.search import scan, store, tree
+from knearest.search import engine, store
 
 X = np.random.default_rng(0).normal(size=(4000, 3))
 
 
 @pytest.mark.parametrize("n_jobs", [1, 4])
 def test_an_interrupted_prediction_stops_early_and_can_be_repeated(n_jobs, monkeypatch):
-    monkeypatch.setattr(store, "BATCH_BYTES", 2**14)
+    monkeypatch.setattr(engine.Engine, "all_batches_bytes", 2**14)
     monkeypatch.setattr(store, "LEAST_WORK", 1)
     model = kn.KNeighborsRegressor(n_jobs=n_jobs).fit(X, X[:, 0])
     expected, done, pressed = model.predict(X), [], threading.Event()
@@ -36,29 +38,47 @@ def test_an_interrupted_prediction_stops_early_and_can_be_repeated(n_jobs, monke
     assert sum(done) == stopped_at < len(X) / 2
 
 
-@pytest.mark.parametrize(("columns", "queries"), [(3, 200), (3, 2000), (30, 200)], ids=["climb", "packets", "scan"])
-def test_a_search_that_measures_much_pauses_and_goes_on(columns, queries, monkeypatch):
-    """Every row ties, so all are measured. A kernel must return long before it has finished such a batch."""
-    rows = np.random.default_rng(0).normal(size=(1000 if queries > 1000 else 20_000, columns))
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    index, centres, places = kn.Index(rows, n_jobs=1), np.zeros((queries, columns)), []
-
-    def noting(kernel, *arguments):
-        threads.run_in_stages(lambda *given: places.append(kernel(*given)) or places[-1], *arguments)
-
-    for module in (scan, tree):
-        monkeypatch.setattr(module, "run_in_stages", noting)
-    found = index.search(centres, 5)
-    assert any(places)
-    np.testing.assert_array_equal(found, np.repeat(index.search(centres[:1], 5), queries, axis=1))
+def unit_rows(rows, columns):
+    values = np.random.default_rng(0).normal(size=(rows, columns))
+    return values / np.linalg.norm(values, axis=1, keepdims=True)
 
 
-def test_a_failure_on_one_thread_stops_a_long_kernel_on_another():
+# In each, every row is about as far from a query of zeros as any other, so all are measured.
+TIED = {
+    "climb": (lambda: unit_rows(20_000, 3), "euclidean", 200),
+    "packets": (lambda: unit_rows(400, 3), "euclidean", 4000),
+    "scan": (lambda: unit_rows(20_000, 30), "euclidean", 200),
+    "bits": (lambda: unit_rows(20_000, 64) > 0, "jaccard", 200),
+    "plain": (lambda: unit_rows(20_000, 3), "canberra", 200),
+    "sparse": (lambda: sparse.csr_array(unit_rows(20_000, 3)), "euclidean", 200),
+}
+
+
+@pytest.mark.parametrize("name", TIED)
+def test_a_kernel_that_measures_much_can_be_stopped_from_within(name, monkeypatch):
+    make, metric, count = TIED[name]
+    index = kn.Index(make(), metric, n_jobs=1)
+    queries, run_engines = np.zeros((count, index.n_columns)), store.Store.run_engines
+    expected = index.search(queries, 5)
+
+    def run_for_a_failed_job(*arguments):
+        with stopping.working_for(([KeyboardInterrupt()],)):
+            return run_engines(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(store.Store, "run_engines", run_for_a_failed_job)
+        with pytest.raises(CancelledError):
+            index.search(queries, 5)
+    np.testing.assert_array_equal(index.search(queries, 5), expected)
+
+
+def test_a_failure_on_one_thread_stops_the_work_of_another():
     started = threading.Event()
 
     def work(task):
-        if task:
-            threads.run_in_stages(lambda place: started.set() or 1)  # it would never end
+        while task:
+            started.set()
+            stopping.checkpoint()
         started.wait(60)
         raise KeyboardInterrupt
 

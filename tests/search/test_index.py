@@ -13,7 +13,7 @@ from scipy import sparse
 from shapes import problem
 
 from knearest import Index
-from knearest.search import batching, inverted, store
+from knearest.search import batching, engine, store
 
 F32 = np.float32
 
@@ -96,7 +96,7 @@ def test_answers_ignore_threads_and_batches(columns, monkeypatch):
     X, Q = problem("grid", 1500, columns, queries=700)
     expected = Index(X, n_jobs=1).search(Q, 7)
     monkeypatch.setattr(batching, "CHUNK_QUERIES", 250)
-    monkeypatch.setattr(store, "BATCH_BYTES", 2**15)
+    monkeypatch.setattr(engine.Engine, "all_batches_bytes", 2**15)
     monkeypatch.setattr(store, "LEAST_WORK", 1)
     np.testing.assert_array_equal(Index(X, n_jobs=3).search(Q, 7), expected)
 
@@ -245,10 +245,3 @@ def test_a_query_tied_with_every_row_gets_them_all(form):
     ((_, counts, points, distances),) = batches
     assert points[0, : counts[0]].tolist() == list(range(index.n_points))
     assert (distances[0, : counts[0]] == 1).all()
-
-
-@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_a_sparse_search_in_many_stages_misses_no_query(metric):
-    X, queries = sparse.eye_array(1000, format="csr"), sparse.csr_array(np.tile(np.arange(1000.0), (200, 1)))
-    assert queries.nnz * X.shape[0] > 2 * inverted.MOST_EXPOSURE
-    assert (Index(X, metric, n_jobs=1).search(queries, 2)[1] == [999, 998]).all()

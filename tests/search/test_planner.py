@@ -77,9 +77,8 @@ def test_packets_find_what_single_queries_do(shape, metric, monkeypatch):
     served, searcher = [], packets.packet_searcher
 
     def counted(space, leaves, collector, *rest):
-        place = searcher(space)(leaves, collector, *rest)
+        searcher(space)(leaves, collector, *rest)
         served.append(np.count_nonzero(collector.states["found"]))
-        return place
 
     monkeypatch.setattr(packets, "packet_searcher", lambda space: partial(counted, space))
     monkeypatch.setattr(planner, "prefers_tree", lambda *_: True)

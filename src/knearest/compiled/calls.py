@@ -1,17 +1,20 @@
-"""Calls a metric's definition by its address, so that no engine is compiled again for another metric or dtype."""
+"""Calls out of kernels: to a metric, by its address, so that no engine is compiled again for another; and to Python."""
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import llvmlite.binding
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.ccallback import CFunc
 
 from knearest.compiled.cache import KernelCache
 from knearest.compiled.jit import OPTIONS, operation, specialized, step
 from knearest.compiled.memory import CACHE_LINE, prefetch, reinterpret
+from knearest.compiled.stopping import checkpoint
 from knearest.compiled.threads import run_sheltered
 
 LOOKAHEAD_BYTES, LOOKAHEAD_ROWS = 8192, 16  # how far ahead rows are fetched while others are measured
@@ -62,5 +65,26 @@ def call_measurer(*kinds: Any) -> Any:
         values = tuple(context.cast(builder, *cast) for cast in zip(values, kinds[1:], ARGUMENTS, strict=True))
         signature = ir.FunctionType(ir.VoidType(), [value.type for value in values])
         builder.call(builder.inttoptr(address, signature.as_pointer()), values)
+
+    return types.none, emit
+
+
+# Kernels find the function by this name when they are loaded, so its address is not in their cached code.
+llvmlite.binding.add_symbol("knearest_checkpoint", id(checkpoint))
+
+
+@operation
+def poll() -> Any:
+    """Take the GIL and call `checkpoint`. Whatever that raises, KeyboardInterrupt included, leaves the kernel."""
+
+    def emit(context: Any, builder: Any) -> None:
+        python = context.get_python_api(builder)
+        function = python.get_c_object("knearest_checkpoint")
+        state = python.gil_ensure()
+        result = python.call_function_objargs(function, [])
+        python.decref(result)
+        python.gil_release(state)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            context.call_conv.return_exc(builder)
 
     return types.none, emit

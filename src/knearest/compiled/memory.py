@@ -22,7 +22,7 @@ CACHE_LINE = 64
 def frozen(array: np.ndarray) -> np.ndarray:
     """A read-only view. Kernels take their inputs this way, so that one compiled form serves both kinds."""
     view = array.view()
-    view.setflags(False)  # `write`; naming it doubles the time
+    view.setflags(False)  # type: ignore[call-arg]  # `write`; naming it doubles the time
     return view
 
 

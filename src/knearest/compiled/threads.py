@@ -3,20 +3,20 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
 from functools import cache, partial
 from importlib import import_module
 from numbers import Integral
 from typing import Any, TypeVar
 
+from knearest.compiled.stopping import Job, checkpoint, enclosing_jobs, working_for
+
 Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 MOST_THREADS = 1024
 CORES = os.cpu_count() or 1
-
-_errors_of_job: ContextVar[Sequence[BaseException]] = ContextVar("errors_of_job", default=())
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -75,53 +75,60 @@ def one_blas_thread(module: str = "numpy") -> Iterator[None]:
                 _blas_limits.close()
 
 
-def _fulfil(future: Future, call: Callable[..., Any], *arguments: Any) -> None:
+def _fulfil(future: Future, jobs: tuple[Job, ...], call: Callable[..., Any], *arguments: Any) -> None:
     """Callers make the future before they ask for a thread, so they can cancel it even if the asking fails."""
     if future.set_running_or_notify_cancel():
         try:
-            future.set_result(call(*arguments))
+            with working_for(jobs):
+                future.set_result(call(*arguments))
         except BaseException as error:
             future.set_exception(error)
 
 
-def run_sheltered(call: Callable[..., Any], *arguments: Any) -> Any:
-    """Run `call` off the main thread, so that Ctrl-C ends the wait for it and never lands inside it.
+def run_sheltered(call: Callable[..., Result], *arguments: Any) -> Result:
+    """Run `call` off the main thread, so that Ctrl-C ends the wait for it at once, and never lands inside it.
 
-    An interrupted compiler is left half-way through freeing or linking code, and may crash the process.
+    That suits work which cannot be stopped at short notice: an interrupted compiler may crash the process, and one
+    call to LAPACK may take seconds. Once the wait has ended, the work ends at its next checkpoint.
     """
     if threading.current_thread() is not threading.main_thread():
         return call(*arguments)
     future: Future = Future()
+    errors: Job = []
     try:
-        threading.Thread(target=_fulfil, args=(future, call, *arguments), name="knearest-compiler").start()
+        given = future, (*enclosing_jobs(), errors), call, *arguments
+        threading.Thread(target=_fulfil, args=given, name="knearest-sheltered").start()
     except RuntimeError:  # no thread is to be had
         return call(*arguments)
-    return future.result()
+    else:
+        return future.result()
+    finally:
+        errors.append(KeyboardInterrupt())
 
 
 def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: int) -> None:
     """Call `work` on every task, on this thread and up to `threads - 1` others. The first error stops them all."""
     if threads == 1 or len(tasks) == 1:
         for task in tasks:
+            checkpoint()
             work(task)
         return
     waiting = [partial(work, task) for task in reversed(tasks)]  # once cleared, a queued helper keeps nothing alive
     pool_size = min(MOST_THREADS, 2 ** (max(CORES, threads) - 1).bit_length())
-    errors: list[BaseException] = []
+    errors: Job = []
+    jobs = *enclosing_jobs(), errors
 
     def drain() -> None:
-        token = _errors_of_job.set(errors)
         try:
-            while not errors:
+            while True:
                 try:
                     call = waiting.pop()
                 except IndexError:
                     return
+                checkpoint()
                 call()
         except BaseException as error:
             errors.append(error)
-        finally:
-            _errors_of_job.reset(token)
 
     def join() -> None:
         waiting.clear()
@@ -132,8 +139,9 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
     try:
         for helper in helpers:
             with suppress(RuntimeError):  # Python is exiting, or may start no more threads: those at hand do it all
-                _pool(pool_size).submit(_fulfil, helper, drain)
-        drain()
+                _pool(pool_size).submit(_fulfil, helper, jobs, drain)
+        with working_for(jobs):
+            drain()
         join()
     except BaseException as interrupt:
         errors.insert(0, interrupt)
@@ -145,15 +153,11 @@ def run_tasks(work: Callable[[Task], object], tasks: Sequence[Task], threads: in
             errors.clear()  # or the error and this frame would keep each other, and the job's arrays, alive
 
 
-def run_in_stages(kernel: Callable[..., int], *arguments: Any) -> None:
-    """Call `kernel(*arguments, place)`, from place 0, until it returns 0 instead of the place at which to go on.
-
-    Between two calls, Python hears Ctrl-C, and a thread gives up if its job has failed on another.
-    """
-    place = 0
-    while place := kernel(*arguments, place):
-        if _errors_of_job.get():
-            raise CancelledError
+def side_by_side(calls: Sequence[Callable[[], Result]], threads: int) -> list[Result]:
+    """Each call's result."""
+    results: list[Any] = [None] * len(calls)
+    run_tasks(lambda place: results.__setitem__(place, calls[place]()), range(len(calls)), threads)
+    return results
 
 
 def run_spans(work: Callable[[int, int], object], count: int, size: int, threads: int) -> None:

@@ -68,7 +68,7 @@ def _on_host(values: Tensor) -> np.ndarray:
 
 
 class TensorScan(Engine):
-    most_threads, batch_bytes = AT_ONCE, 2**27
+    most_threads, batch_bytes, all_batches_bytes = AT_ONCE, 2**27, AT_ONCE * 2**27
 
     def __init__(self, points: Points, device: torch.device) -> None:
         self.geometry, self.width, self.device = points.geometry, points.columns, device

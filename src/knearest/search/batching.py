@@ -6,7 +6,7 @@ import numpy as np
 
 from knearest.search.coordinates import coordinates_of, slack_of, widened
 from knearest.search.engine import Engine
-from knearest.search.partition import sort_by_leaf
+from knearest.search.partition import find_leaves, sort_by_leaf
 from knearest.search.store import Batch, run_batches
 
 CHUNK_BYTES, CHUNK_QUERIES = 2**25, 2**19  # queries that are checked, embedded and sorted together, as float64
@@ -22,7 +22,9 @@ def _by_leaf(engine: Engine, points: np.ndarray, threads: int) -> tuple[np.ndarr
     """Each query's leaf, and the queries in order of it. A lone query is left at the root, for the engine to place."""
     if (splits := engine.splits) is None or len(points) == 1 or len(splits.child) == 2:
         return np.zeros(len(points), np.int32), np.arange(len(points), dtype=np.int32)
-    homes = engine.homes_of(points, threads)
+    homes = find_leaves(
+        splits, lambda start, stop: engine.guides_of(points[start:stop]), len(points), points.shape[1], threads
+    )
     if len(points) < 2 + len(splits.child) // 16:  # a counting sort would pass over every node
         return homes, homes.argsort().astype(np.int32)
     return homes, sort_by_leaf(splits, homes)[1]

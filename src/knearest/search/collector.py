@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.calls import call_measurer
+from knearest.compiled.calls import call_measurer, poll
 from knearest.compiled.jit import routine, step
 from knearest.compiled.memory import pointer, reinterpret, scratch
 from knearest.search.ordering import LOW_HALF, SHORT, arrange, kth_at_most, sort_pairs, spare_for, tag
 
 EVERY_ROW = 2**40  # a k that is never reached
 BURST = 64  # the most rows that an engine may offer between two looks at `is_due`
-MOST_EFFORT = 2 * 10**8  # roughly in cycles; a kernel that has spent it returns, so that Ctrl-C is heard
+POLL_EFFORT = 10**8  # roughly in cycles: between two looks for Ctrl-C, each of which may wait for the GIL
 
 STATE = np.dtype(
     [(name, np.float64) for name in ("limit", "bound", "slack")]
@@ -93,6 +93,16 @@ def state_of(collector: Collector, query: int) -> Any:
 
 
 @step
+def spend(collector: Collector, effort: int) -> None:
+    """Count work that the size of a batch did not foresee, so that Ctrl-C is heard. The first state keeps the count."""
+    state = state_of(collector, 0)
+    state.effort += effort
+    if state.effort > POLL_EFFORT:
+        state.effort = 0
+        poll()
+
+
+@step
 def most_pending(collector: Collector) -> int:
     """The number of candidates at which there is still room for a burst."""
     return collector.candidates.shape[1] - SHORT - BURST
@@ -141,13 +151,13 @@ def confirm(collector: Collector, query: int, state: Any, candidates: Any, count
     call_measurer(
         ruler.measurer, line, ruler.rows, ruler.row_bytes, ruler.columns, parameters, candidates, count, distances
     )
-    state.effort += count * (100 + ruler.columns)
     _keep_measured(collector, query, state, candidates, count)
 
 
 @step
 def _keep_measured(collector: Collector, query: int, state: Any, candidates: Any, count: int) -> None:
     """Keep the candidates within the limit, whose distances have been written at the end of the query's line."""
+    spend(collector, count * (100 + min(collector.ruler.columns, 2**14)))  # sparse rows use few of their columns
     start = query * collector.distances.shape[1]
     distances, rows = pointer(collector.distances, start), pointer(collector.rows, start)
     first, found, limit = state.found, state.found, state.limit

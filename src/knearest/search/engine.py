@@ -8,7 +8,7 @@ import numpy as np
 from knearest.compiled.threads import MOST_THREADS
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector, Reach
-from knearest.search.partition import Splits, find_leaves
+from knearest.search.partition import Splits
 
 
 class Engine(ABC):
@@ -20,7 +20,8 @@ class Engine(ABC):
     work_a_query: int  # roughly, in products of bytes; it sizes batches
     best_batch: int = 4096
     most_slots: int | None = None  # queries of a batch with candidates waiting at once; None for all
-    batch_bytes: int = 0  # if set, the memory of a batch, whatever the number of threads
+    batch_bytes: int = 2**23  # the collector's memory on one thread
+    all_batches_bytes: int = 2**26  # and on all
     most_threads: int = MOST_THREADS
 
     @cached_property
@@ -30,10 +31,9 @@ class Engine(ABC):
         factor = float(geometry.factor * (1 + 2 * geometry.error))
         return Reach(factor, geometry.root, geometry.space in (Space.L2, Space.PRESENT_L2))
 
-    def homes_of(self, points: np.ndarray, threads: int) -> np.ndarray:
-        """The leaf of each query, from its coordinates."""
-        assert self.splits is not None
-        return find_leaves(self.splits, lambda start, stop: points[start:stop], *points.shape, threads)
+    def guides_of(self, points: np.ndarray) -> np.ndarray:
+        """The coordinates that the splits are in."""
+        return points
 
     @abstractmethod
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from knearest.compiled.jit import fixed_kernel, step
 from knearest.compiled.memory import load, pointer, scratch, store
-from knearest.compiled.threads import run_in_stages
 from knearest.compiled.vector import (
     any_within,
     bits,
@@ -31,7 +30,6 @@ from knearest.search.engine import Engine, padded
 LANES = 32
 COMMON = 8  # a column that more than one row in this many has is stored in full, and scanned in vectors
 WALK = 8  # a query with fewer postings than one in this many rows revisits them, and skips the scan
-MOST_EXPOSURE = 2**26  # values that a stage would merge, were every row that it looks at tied: about 0.3 s
 EDGE, SMALLEST = 1e15, 1e-18  # values are clipped to the first; products of values above the second never underflow
 
 
@@ -40,7 +38,6 @@ class Postings(NamedTuple):
     rows: np.ndarray  # the row number of each place
     sizes: np.ndarray  # for each place; infinite in the padding
     least_size: float
-    usual_length: int  # a row's number of values, with the fixed cost of measuring it
     level: bool  # the metric is cosine, and an overlap of zero proves that no column is shared
     starts: np.ndarray  # for each column
     places: np.ndarray
@@ -139,14 +136,9 @@ def _accept_level(postings: Postings, collector: Collector, query: int, overlaps
 
 
 @fixed_kernel
-def _search(
-    postings: Postings, queries: Queries, collector: Collector, work: np.ndarray, terms: np.ndarray, first: int
-) -> int:
-    """One stage, for `run_in_stages`."""
-    overlaps, exposure = pointer(work, 0), 0
-    for query in range(first, len(queries.sizes)):
-        if exposure > MOST_EXPOSURE:
-            return query
+def _search(postings: Postings, queries: Queries, collector: Collector, work: np.ndarray, terms: np.ndarray) -> None:
+    overlaps = pointer(work, 0)
+    for query in range(len(queries.sizes)):
         state, touched, common = begin(collector, query), 0, 0
         for term in range(queries.starts[query], queries.starts[query + 1]):
             column = queries.columns[term]
@@ -154,12 +146,10 @@ def _search(
             terms[common] = term
             common += postings.common[column] >= 0
         walked = not common and touched * WALK < len(postings.rows)
-        pair_length = postings.usual_length + queries.starts[query + 1] - queries.starts[query]
         if walked:
             _add_postings(postings, queries, query, overlaps)
             _walk(postings, queries, collector, query, overlaps)
             finish(collector, query, 0)
-            exposure += touched * pair_length
         if not walked or queries.sizes[query] + postings.least_size <= state.bound:
             _add_postings(postings, queries, query, overlaps)
             if walked and postings.level:
@@ -167,8 +157,6 @@ def _search(
             else:
                 _scan(postings, queries, collector, query, overlaps, terms, common, walked)
             finish(collector, query, 0)
-            exposure += len(postings.rows) * pair_length
-    return 0
 
 
 class Inverted(Engine):
@@ -192,7 +180,6 @@ class Inverted(Engine):
             rows,
             np.r_[sizes, np.full(length - len(rows), np.inf)].astype(np.float32),
             float(np.float32(sizes.min())),
-            int(chosen.nnz) // len(rows) + 16,
             unit and bool(values.min(initial=1) > SMALLEST),
             np.r_[0, np.cumsum(counts * ~is_common, dtype=np.int64)],
             by_column.indices[rare].astype(np.int32, copy=False),
@@ -227,4 +214,4 @@ class Inverted(Engine):
         postings = self.postings._replace(level=self.postings.level and bool(values.min(initial=1) > SMALLEST))
         queries = Queries(points.indptr.astype(np.int64), points.indices.astype(np.int64), values, sizes)
         work, terms = np.zeros(len(postings.sizes), np.float32), np.empty(len(values) + 1, np.int64)
-        run_in_stages(_search, postings, queries, collector, work, terms)
+        _search(postings, queries, collector, work, terms)

@@ -175,23 +175,21 @@ def sort_by_leaf(splits: Splits, leaves: np.ndarray) -> tuple[np.ndarray, np.nda
     return starts[:-1], order
 
 
-def _split(points: Points, cell_rows: int, samples_a_cell: int) -> tuple[Splits, np.ndarray]:
-    """Splits, and the leaf of each row of the data."""
+def _sorted_into_cells(points: Points, rows: np.ndarray | None, cell_rows: int, samples_a_cell: int) -> Cells:
     if points.count <= max(3 * cell_rows // 2, UNSPLIT_ROWS if points.columns > UNSPLIT_COLUMNS else 0):
-        return _unsplit(2), np.zeros(len(points.data), np.int32)
-    stride = max(1, min(cell_rows // samples_a_cell, points.count // 256))
-    splits = grow_splits(points.sample(points.count // stride), 3 * cell_rows // (2 * stride))
-    return splits, find_leaves(splits, points.span, len(points.data), points.columns, points.threads)
+        splits = _unsplit(2)
+    else:
+        stride = max(1, min(cell_rows // samples_a_cell, points.count // 256))
+        splits = grow_splits(points.sample(points.count // stride), 3 * cell_rows // (2 * stride))
+    leaves = find_leaves(splits, points.span, len(points.data), points.columns, points.threads)
+    starts, order = sort_by_leaf(splits, leaves if rows is None else leaves[rows])
+    return Cells(splits, starts, order if rows is None else rows[order])
 
 
-def partition(points: Points, cell_rows: int, samples_a_cell: int, run_rows: int | None = None) -> Cells:
+def partition(points: Points, cell_rows: int, samples_a_cell: int, run_rows: int = 0) -> Cells:
     """Cells of about `cell_rows` rows each. Within them, runs of about `run_rows` members lie close together too."""
-    rows = points.rows
-    for size, samples in [(run_rows, SAMPLES_A_RUN)] * bool(run_rows) + [(cell_rows, samples_a_cell)]:
-        splits, leaves = _split(points, size, samples)
-        starts, order = sort_by_leaf(splits, leaves if rows is None else leaves[rows])
-        rows = order if rows is None else rows[order]
-    return Cells(splits, starts, rows)
+    rows = _sorted_into_cells(points, points.rows, run_rows, SAMPLES_A_RUN).members if run_rows else points.rows
+    return _sorted_into_cells(points, rows, cell_rows, samples_a_cell)
 
 
 def for_cells(points: Points, cells: Cells, work: Callable[[np.ndarray, np.ndarray, int, int], None]) -> None:

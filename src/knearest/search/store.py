@@ -12,7 +12,6 @@ from knearest.search.collector import Ruler, capacity_for, new_collector, room_f
 from knearest.search.engine import Engine
 from knearest.search.twins import Twins
 
-BATCH_BYTES, ALL_BATCHES_BYTES = 2**23, 2**26  # collectors' memory, on one thread and on all
 # In products of bytes: about 0.2 s, so that Ctrl-C is heard; and about 0.2 ms, the cost of waking a thread.
 MOST_WORK, LEAST_WORK = 2 * 10**10, 2 * 10**7
 
@@ -101,7 +100,7 @@ class Store(ABC):
 def batch_limit(engine: Engine, k: int, width: int, threads: int) -> int:
     """The most queries whose collector and running time stay within bounds."""
     line = 12 * room_for(k, width) + 8 * capacity_for(k, width) * (engine.most_slots is None) + 16 * engine.width
-    room = engine.batch_bytes or min(BATCH_BYTES, ALL_BATCHES_BYTES // threads)
+    room = min(engine.batch_bytes, engine.all_batches_bytes // min(threads, engine.most_threads))
     return max(1, min(room // line, MOST_WORK // engine.work_a_query))
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from knearest.compiled.stopping import checkpoint
 from knearest.search.index import Index
 from knearest.tuning.examples import Examples, shuffled
 from knearest.tuning.soft_vote import Lists, padded, soft_vote_loss
-from knearest.tuning.stopping import checkpoint
 from knearest.tuning.warps import Layer, Warps
 
 STEPS = (6, 6, 6)  # of L-BFGS, after each listing

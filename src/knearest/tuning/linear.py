@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knearest.compiled.stopping import checkpoint
 from knearest.tables.embedding import Embedding, Term
 from knearest.tuning.features import Features
-from knearest.tuning.stopping import checkpoint
 
 PENALTIES = 10.0 ** np.arange(-7, 1.1, 0.5)  # per row
 

@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from knearest.compiled.threads import one_blas_thread
+from knearest.compiled.threads import one_blas_thread, run_sheltered, side_by_side
 from knearest.tables.distribution import Distribution
 from knearest.tables.space import Space
 from knearest.tables.textbook import SCALES, textbook_embedding
@@ -21,7 +21,6 @@ from knearest.tuning.features import Features
 from knearest.tuning.learned import PLANS, learn_view
 from knearest.tuning.recipe import Recipe, View
 from knearest.tuning.settings import Settings
-from knearest.tuning.stopping import run_stoppable, side_by_side
 from knearest.tuning.trial import Candidate, Trial, plan_trial
 from knearest.tuning.votes import Choice, choose_vote
 
@@ -35,7 +34,7 @@ Maker = Callable[[], Candidate]
 
 def tune(everything: Examples, settings: Settings, threads: int) -> Recipe:
     """The recipe for these examples. It is the same for any number of threads."""
-    return run_stoppable(partial(_tune, everything, settings, threads))
+    return run_sheltered(partial(_tune, everything, settings, threads))
 
 
 def _tune(everything: Examples, settings: Settings, threads: int) -> Recipe:

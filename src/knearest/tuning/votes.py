@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from knearest.compiled.stopping import checkpoint
 from knearest.search.neighborhoods import Neighborhoods
 from knearest.tuning.examples import Examples
 from knearest.tuning.scores import KScores, Scorer, row_importance, row_scores, score_of_mean
-from knearest.tuning.stopping import checkpoint
 from knearest.tuning.trial import Candidate, Trial
 from knearest.voting.ballots import Ballots
 from knearest.voting.classes import ClassTally

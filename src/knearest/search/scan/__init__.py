@@ -10,18 +10,17 @@ screen's own or, after a rotation, the leading principal axes.
 
 import numpy as np
 
-from knearest.compiled.threads import run_in_stages
 from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector
 from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, padded
 from knearest.search.ordering import spare_for
-from knearest.search.partition import Splits, find_leaves, partition
+from knearest.search.partition import Splits, partition
 from knearest.search.rotation import Rotation
 from knearest.search.scan.blocks import Layout, encode_blocks
+from knearest.search.scan.route import Queries, searcher
 from knearest.search.scan.visitors import new_visitors
-from knearest.search.scan.visits import Queries, searcher
 from knearest.search.screens import counts, norms
 from knearest.search.screens.gate import GATE
 from knearest.search.screens.screen import LANES
@@ -46,7 +45,7 @@ class Scan(Engine):
     ) -> None:
         """`guides` are the coordinates for a gate: `points` themselves, or what `rotation` makes of them."""
         screen = SCREENS[points.geometry.space]
-        cells = partition(guides or points, block_rows, SAMPLES_A_BLOCK, rotation and 2 * TILE_ROWS)
+        cells = partition(guides or points, block_rows, SAMPLES_A_BLOCK, 2 * TILE_ROWS if rotation else 0)
         fine = encode_blocks(points, cells, screen.rows)
         coarse = encode_blocks(guides, cells, GATE) if guides else fine
         self.layout = Layout(
@@ -64,14 +63,10 @@ class Scan(Engine):
         self.best_batch = min(max(2**18 // coarse.line_bytes, 96), 384) // TILE_QUERIES * TILE_QUERIES
         self.search = searcher(screen)
 
-    def homes_of(self, points: np.ndarray, threads: int) -> np.ndarray:
-        if (rotation := self.rotation) is None:
-            return super().homes_of(points, threads)
-        return find_leaves(
-            self.splits, lambda start, stop: rotation.project(points[start:stop]), *points.shape, threads
-        )
+    def guides_of(self, points: np.ndarray) -> np.ndarray:
+        return self.rotation.project(points) if self.rotation else points
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         guides, slack = self.rotation.place(points) if self.rotation else (points, np.zeros(len(points)))
         route, visitors = spare_for(len(self.layout.starts)), new_visitors(self.layout, collector)
-        run_in_stages(self.search, self.layout, collector, Queries(points, guides, slack, homes), route, visitors)
+        self.search(self.layout, collector, Queries(points, guides, slack, homes), route, visitors)

@@ -16,6 +16,7 @@ from knearest.search.screens.screen import QUERY_TERMS
 
 PARTY = 64  # flags that are read at once
 OPENING_ROWS, OPENING_BYTES = 48, 2**21  # for each of k; and for all their bounds in a batch
+FEW = 3  # up to this many queries run through a tile faster one by one
 THRESHOLD = QUERY_TERMS - 1
 # A visitor's numbers: the screen's gain (0 until it is encoded for the screen) and base, then the gate's terms.
 GAIN, BASE, GATE_TERMS, NUMBERS = 0, 1, 2, 5
@@ -40,6 +41,7 @@ def new_visitors(layout: Layout, collector: Collector) -> Visitors:
     room, opening = len(collector.states) + TILE_QUERIES, 0
     if collector.k <= collector.width:
         opening = min(OPENING_ROWS * collector.k, OPENING_BYTES // (4 * room)) // TILE_ROWS
+    verdicts, listed, misses = np.zeros((3, room + PARTY), np.int32)
     bounds = max(max(opening, 1) * room * TILE_ROWS, layout.screen.boxes.shape[2] + SPARE_BYTES)
     return Visitors(
         opening,
@@ -48,7 +50,9 @@ def new_visitors(layout: Layout, collector: Collector) -> Visitors:
         np.zeros((room, QUERY_TERMS), np.float32),
         np.zeros((room, layout.screen.line_bytes + SPARE_BYTES), np.uint8),
         np.zeros((room // TILE_QUERIES, layout.guide.line_bytes // gate.GROUP * TILE_QUERIES * layout.gated), np.int32),
-        *np.zeros((3, room + PARTY), np.int32),
+        verdicts,
+        listed,
+        misses,
         aligned_empty(bounds, np.float32) if room > PARTY else np.empty(bounds, np.float32),
     )
 
@@ -66,7 +70,7 @@ def gate_line_of(visitors: Visitors, visitor: int) -> Any:
 
 
 @step
-def passers(words: Any, leader: int, count: int, mask: Any) -> int:
+def passers(words: Any, leader: int, count: int, mask: Any) -> Any:
     """A bit for each of the PARTY words from `leader` on, among the first `count`, that lacks a bit of `mask`."""
     if count == 1:
         return np.int64(words[0] & mask != mask)

@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from knearest.compiled.threads import run_in_stages
 from knearest.search.collector import Collector
 from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, check_range, padded
@@ -22,7 +21,8 @@ ROWS_A_SAMPLE = 16  # of the sample that places the splits
 
 
 class Tree(Engine):
-    best_batch, most_slots = 4096, lanes.LANES
+    best_batch, most_slots = 16384, lanes.LANES
+    batch_bytes = 2**21  # its queries are quick, so their lines had better stay in cache
 
     def __init__(self, points: Points, visited: float) -> None:
         """`visited` is the number of rows that a query is expected to look at."""
@@ -50,7 +50,7 @@ class Tree(Engine):
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         if packets.may_serve(self.leaves, collector, homes):
-            run_in_stages(packets.packet_searcher(self.leaves.space), self.leaves, collector, points, homes)
+            packets.packet_searcher(self.leaves.space)(self.leaves, collector, points, homes)
             if collector.states["found"].all():
                 return
-        run_in_stages(search_singly, self.leaves, collector, points, homes)
+        search_singly(self.leaves, collector, points, homes)

@@ -24,7 +24,6 @@ from knearest.compiled.vector import (
 from knearest.metrics.geometry import Space
 from knearest.search.collector import (
     BURST,
-    MOST_EFFORT,
     Collector,
     begin,
     bound_of,
@@ -34,6 +33,7 @@ from knearest.search.collector import (
     is_due,
     most_pending,
     settle,
+    spend,
     state_of,
 )
 from knearest.search.partition import MAX_DEPTH, add_gaps, box_cost
@@ -119,7 +119,7 @@ def _scan_leaf(
     state, columns, width = state_of(collector, query), leaves.columns, leaves.boxes.shape[2]
     start, per_step = np.int64(pointer(leaves.cells.starts, node)[0]), pointer(leaves.steps, 2 * node)[1]
     count = pointer(leaves.cells.starts, node)[1] - start
-    state.effort += count * columns
+    spend(collector, count * columns)
     local, costs = scratch(np.float32, MOST_COLUMNS), scratch(np.float32, PIECE)
     for at in range(0, width, BOX_LANES):
         offsets = load(point, at, BOX_LANES) - load(leaves.boxes, 2 * node * width + at, BOX_LANES)
@@ -181,10 +181,8 @@ def _climb(
 
 
 @fixed_kernel
-def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.ndarray, query: int) -> int:
-    """A kernel for `run_in_stages`.
-
-    Queries come sorted, so each starts from a guess at its bound, taken from those before it.
+def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
+    """Queries come sorted, so each starts from a guess at its bound, taken from those before it.
 
     A guess spares offering rows that nearer ones would replace. If the final bound exceeds it, rows may have been
     missed: the query is searched again without it, and later guesses are more generous.
@@ -193,7 +191,7 @@ def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, home
     no_ceilings = where(
         load(PLACES, 0, CEILINGS) < CEILINGS - collector.k, splat(np.float32(-np.inf), CEILINGS), np.inf
     )
-    effort, usual, generosity, guess = 0, 0.0, 1.5, np.inf
+    query, usual, generosity, guess = 0, 0.0, 1.5, np.inf
     while query < len(homes):
         if state_of(collector, query).found:  # a packet's search has served it
             query += 1
@@ -223,7 +221,4 @@ def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, home
                 1 + (generosity - 1) * 0.985,
             )
             guess = usual * generosity
-        query, effort = query + 1, effort + state.effort
-        if effort > MOST_EFFORT:
-            return query
-    return 0
+        query += 1

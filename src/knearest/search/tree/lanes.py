@@ -206,7 +206,7 @@ def _reaches_side(leaves: Leaves, packet: Packet, parent: int, child: int, reach
 
 
 @step
-def walk(leaves: Leaves, packet: Packet, home: int, reach: Any) -> tuple[Progress, int]:
+def walk(leaves: Leaves, packet: Packet, home: Any, reach: Any) -> tuple[Progress, int]:
     """Climb from a leaf, and scan every leaf within reach. Returns also the number of those."""
     splits, progress, scanned = leaves.cells.splits, Progress(reach, 0, 0.0), 0
     corners, decoded = scratch(np.float32, CORNERS), scratch(np.float32, DECODED)
@@ -214,8 +214,8 @@ def walk(leaves: Leaves, packet: Packet, home: int, reach: Any) -> tuple[Progres
         decoded[axis * STRIDE + PIECE] = np.inf
     for rank in range(packet.k + 1):
         store(reinterpret(packet.keys, np.float32), rank * LANES, splat(np.float32(NO_COST), LANES))
-    waiting, size, climbed = scratch(np.int64, STACK), 1, home
-    waiting[0] = home
+    waiting, size = scratch(np.int64, STACK), 1
+    waiting[0] = climbed = home
     while progress.listed <= LISTED:
         while climbed and not size:
             waiting[0], climbed = climbed ^ 1, np.int64(pointer(splits.parent, climbed)[0])

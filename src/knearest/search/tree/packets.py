@@ -13,14 +13,14 @@ from knearest.compiled.jit import Compiled, fixed_kernel, specialized, step
 from knearest.compiled.memory import load, pointer, prefetch, reinterpret, scratch, store
 from knearest.compiled.vector import convert, fma, lane, largest, magnitude, maximum, minimum, smallest, splat
 from knearest.metrics.geometry import Space
-from knearest.search.collector import MOST_EFFORT, Collector, begin, candidates_of, finish, most_pending, state_of
+from knearest.search.collector import Collector, begin, candidates_of, finish, most_pending, spend, state_of
 from knearest.search.ordering import LOW_HALF, SHORT, arrange, tag
 from knearest.search.partition import add_gaps
 from knearest.search.tree import lanes
 from knearest.search.tree.lanes import CORNERS, COSTS, KEYS, LANES, LISTED, MOST_COLUMNS, Packet, Progress
 from knearest.search.tree.leaves import BOX_LANES, Leaves
 
-FEWEST_IN_BATCH = 1024  # smaller jobs do not wait for another kernel to compile
+FEWEST_IN_BATCH = 768  # smaller jobs do not wait for another kernel to compile
 SHORTEST_RUN, LONGEST_RUN = 4 * LANES, 2048  # queries from adjacent leaves that are cut into packets together
 FARTHEST, NO_REACH = 1e15, 1e18  # in extents of the tree; a query beyond the first could overflow float32
 LEAF_EFFORT = 1000
@@ -96,8 +96,8 @@ def _hand_over(collector: Collector, packet: Packet, progress: Progress, tags: A
 @step
 def _serve(
     space: int, leaves: Leaves, collector: Collector, points: np.ndarray, homes: Any, tags: Any, count: int, last: Any
-) -> int:
-    """Search for one packet, and return the effort spent.
+) -> None:
+    """Search for one packet.
 
     `last` holds a distance and a point that has k rows within it, which by the triangle inequality gives a first reach.
     """
@@ -112,7 +112,7 @@ def _serve(
         for axis in range(columns):
             queries[axis * LANES + slot] = (point[axis] - origin[axis]) * scale
             if not abs(point[axis] - pointer(leaves.boxes, 0)[axis]) * scale < FARTHEST:
-                return 0
+                return
     sizes = from_last = splat(np.float32(0), LANES)
     for axis in range(columns):
         values = load(queries, axis * LANES, LANES)
@@ -129,7 +129,7 @@ def _serve(
         last[0] = lane(lanes.ceiling_of(packet, progress.coarsest), count // 2)
         for axis in range(columns):
             last[1 + axis] = origin[axis]
-    return scanned * LEAF_EFFORT + progress.listed * (100 + columns)
+    spend(collector, scanned * LEAF_EFFORT)
 
 
 @step
@@ -146,16 +146,12 @@ def _next_run(homes: np.ndarray, first: int, tags: Any) -> tuple[int, int]:
 
 @cache
 def packet_searcher(space: int) -> Compiled:
-    """A kernel for `run_in_stages`."""
-
-    def search(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.ndarray, first: int) -> int:
+    def search(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         tags, spare, ends = scratch(np.int64, RUN_ROOM), scratch(np.int64, RUN_ROOM), scratch(np.int64, HALVINGS)
-        effort, last = 0, scratch(np.float64, CORNERS)
+        first, last = 0, scratch(np.float64, CORNERS)
         for axis in range(1 + leaves.columns):
             last[axis] = 0.0 if axis else np.inf
         while first < len(homes):
-            if effort > MOST_EFFORT:
-                return first
             ends[0], distinct = _next_run(homes, first, tags)
             start, size, first = 0, np.int64(2 * ends[0] >= distinct * _crowding(leaves.columns)), first + ends[0]
             while size:  # parts of the run that are still to serve, each up to one of the `ends`
@@ -163,8 +159,7 @@ def packet_searcher(space: int) -> Compiled:
                 if count > LANES:
                     ends[size], size = start + _halve(points, part, count, spare), size + 1
                 else:
-                    effort += _serve(space, leaves, collector, points, pointer(homes, 0), part, count, last)
+                    _serve(space, leaves, collector, points, pointer(homes, 0), part, count, last)
                     start, size = start + count, size - 1
-        return 0
 
     return fixed_kernel(specialized(search, str(space)))
