@@ -23,7 +23,7 @@ def test_the_data_decides_at_one_width(shape, engine):
 @pytest.fixture
 def gates(monkeypatch):
     monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)
-    monkeypatch.setattr(planner, "EARNING_QUERIES", 0)
+    monkeypatch.setattr(planner, "WAITING_VALUES", 0)
 
 
 @pytest.mark.parametrize("calls", [1, 300])

@@ -26,7 +26,7 @@ SCAN_TOLL = 6000  # a query: lacking upper bounds, a scan offers and confirms mo
 ROTATED_ROWS, ROTATED_COLUMNS = 4096, 24  # the least for which principal axes are tried
 FIRST_AXES, MOST_AXES = 64, 256
 WAITING_VALUES = 5 * 10**7  # up to here, an engine is small enough to be built by a search
-EARNING_QUERIES, FEW_QUERIES = 800, 4  # passes over all rows that repay a gate; and the least that a call costs
+EARNING_PASSES, FEW_QUERIES = 800, 4  # passes over all rows that repay a gate; and the least that a call costs
 GATE_BYTES, NARROW_GATE = 2**27, 32  # a gate takes no more memory than the first, unless it is as narrow as the second
 STALENESS = 2.0  # the rows that pass while bounds still fall, over those that the final bound would let pass
 GATE_GAIN = 0.9  # the most that a search with a gate may cost, for it to be built
@@ -44,7 +44,7 @@ def _gated_cost(axes: Any, columns: int, survivors: Any, share: float) -> Any:
 
 
 def _tree_cost(visited: float, columns: int) -> float:
-    return visited * (0.65 * columns + 1)
+    return visited * (0.52 * columns + 0.8)
 
 
 def _block_rows(survey: Survey, rows: int, columns: int, pair_cost: float) -> tuple[int, float]:
@@ -79,21 +79,23 @@ def waits_for_queries(data: np.ndarray, geometry: Geometry | None, device: str) 
     )
 
 
-def choose_rotation(points: Points, share: float, pair_cost: float) -> tuple[Rotation, float] | None:
+def choose_rotation(points: Points, share: float, pair_cost: float, queries: float) -> tuple[Rotation, float] | None:
     """A rotation, and what a pair then costs, if that is well below `pair_cost` for the `share` that is looked at."""
-    rows, columns = points.count, points.columns
+    rows, columns, passes = points.count, points.columns, queries * share
     if not _may_rotate(points.geometry, rows, columns) or rows * share * pair_cost < SCAN_TOLL:
         return None
     # Finding the axes takes about 10 × axes³ cycles, which must stay a small part of the build.
     most = int(min(MOST_AXES, _widest_gate(points), 0.75 * columns, (0.4 * rows * columns) ** (1 / 3)))
-    for tried in sorted({min(FIRST_AXES, most), most}):
+    first = min(FIRST_AXES, most)
+    for tried in sorted({first, most if passes > 4 * EARNING_PASSES else first}):
         widths = np.arange(AXES_TOGETHER, tried + 1, AXES_TOGETHER)
         trial = Trial(points, int(widths[-1]))
         costs = _gated_cost(widths, columns, trial.survivors(), share)
+        totals = costs + widths * (columns / 10 + 12) / passes  # with projecting and encoding the rows
         if trial.is_flat() or costs.min() < 1.5 * _gated_cost(tried + AXES_TOGETHER, columns, 0.0, share):
             break  # more axes would gain little
-    best = int(costs.argmin())
-    return (trial.rotation(int(widths[best])), float(costs[best])) if costs[best] < GATE_GAIN * pair_cost else None
+    best = int(totals.argmin())
+    return (trial.rotation(int(widths[best])), float(costs[best])) if totals[best] < GATE_GAIN * pair_cost else None
 
 
 def prefers_tree(columns: int, tree_cost: float, scan_cost: float) -> bool:
@@ -117,12 +119,15 @@ def choose_engine(points: Points, queries: float) -> tuple[Engine, float]:
     visited, share = rows * survey.leaf_share(LEAF_ROWS), survey.block_share(block_rows)
     if prefers_tree(columns, _tree_cost(visited, columns), scan_cost):
         return Tree(points, visited), math.inf
-    if queries < EARNING_QUERIES / share:
-        return Scan(points, block_rows), EARNING_QUERIES / share
-    if rotated := choose_rotation(points, share, pair_cost):
+    if queries * share < EARNING_PASSES:
+        return Scan(points, block_rows), EARNING_PASSES / share
+    # Until the queries dwarf any preparation, many more of them may earn a wider gate.
+    later = 16 * queries if queries * share < 8 * EARNING_PASSES else math.inf
+    if rotated := choose_rotation(points, share, pair_cost, queries):
         guides = rotated[0].applied_to(points)
-        return Scan(points, _block_rows(Survey(guides), rows, columns, rotated[1])[0], guides, rotated[0]), math.inf
-    return Scan(points, block_rows, points if gated else None), math.inf
+        block_rows = _block_rows(Survey(guides), rows, guides.columns + columns // 4, rotated[1])[0]
+        return Scan(points, block_rows, guides, rotated[0]), later
+    return Scan(points, block_rows, points if gated else None), later
 
 
 def gpu_package() -> Any:
