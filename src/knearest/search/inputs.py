@@ -65,8 +65,8 @@ def bad_value(name: str, value: float, row: int, column: int) -> ValueError:
 def check_values(block: np.ndarray, name: str, first_row: int, gaps: bool) -> None:
     if block.dtype.kind == "f":
         good = ~np.isinf(block) if gaps else np.isfinite(block)
-        if np.count_nonzero(good) < good.size:
-            row, column = np.argwhere(~good)[0]
+        if not good.item(first_bad := good.argmin()):
+            row, column = divmod(int(first_bad), block.shape[1])
             raise bad_value(name, block[row, column], first_row + row, column)
 
 
