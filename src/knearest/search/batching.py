@@ -27,7 +27,7 @@ def _by_leaf(engine: Engine, points: np.ndarray, threads: int) -> tuple[np.ndarr
     )
     if len(points) < 2 + len(splits.child) // 16:  # a counting sort would pass over every node
         return homes, homes.argsort().astype(np.int32)
-    return homes, sort_by_leaf(splits, homes)[1]
+    return homes, sort_by_leaf(splits, homes, threads)[1]
 
 
 def run_chunk(

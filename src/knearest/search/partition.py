@@ -24,6 +24,7 @@ VOTERS = 32  # sample rows that choose a node's split; the upper nodes use more
 ROUTED_TOGETHER = 128  # independent walks hide each other's latency
 SAMPLES_A_RUN = 4
 UNSPLIT_ROWS, UNSPLIT_COLUMNS = 384, 4  # a query can skip next to none of so few rows, in more columns than these
+SORTED_TOGETHER = 2**16  # the fewest points that are worth a thread
 TASK_VALUES = 2**18
 
 
@@ -128,17 +129,14 @@ def _route(splits: Splits, points: np.ndarray, leaves: np.ndarray) -> None:
 
 
 @kernel
-def _sort_by_leaf(leaves: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
-    """A stable counting sort. `starts` comes zeroed, with two more places than there are nodes."""
-    cursors, out = pointer(starts, 1), pointer(order, 0)
-    for leaf in leaves:
-        cursors[leaf + 1] += 1
-    for node in range(1, len(starts) - 1):
-        cursors[node] += cursors[node - 1]
+def _deal(leaves: np.ndarray, first: int, cursors: np.ndarray, order: np.ndarray) -> None:
+    """Advance the cursor of each point's leaf. Unless `order` is empty, put the point's number there first."""
+    places, out = pointer(cursors, 0), pointer(order, 0)
     for at in range(len(leaves)):
         leaf = leaves[at]
-        out[cursors[leaf]] = at
-        cursors[leaf] += 1
+        if len(order):
+            out[places[leaf]] = first + at
+        places[leaf] += 1
 
 
 def _unsplit(nodes: int) -> Splits:
@@ -168,11 +166,16 @@ def find_leaves(
     return leaves
 
 
-def sort_by_leaf(splits: Splits, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each node starts, and the points in that order."""
-    starts, order = np.zeros(len(splits.axis) + 2, np.int32), np.empty(len(leaves), np.int32)
-    _sort_by_leaf(leaves, starts, order)
-    return starts[:-1], order
+def sort_by_leaf(splits: Splits, leaves: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each node starts, and the points in that order: a stable counting sort, with a stretch for each thread."""
+    parts = max(1, min(threads, len(leaves) // SORTED_TOGETHER, len(leaves) // (4 * len(splits.axis))))
+    size, order = -(-len(leaves) // parts), np.empty(len(leaves), np.int32)
+    counts = np.zeros((parts, len(splits.axis) + 1), np.int32)
+    run_spans(lambda a, b: _deal(leaves[a:b], a, counts[a // size], order[:0]), len(leaves), size, parts)
+    cursors = np.ascontiguousarray(counts.T.cumsum(dtype=np.int32).reshape(-1, parts).T - counts)
+    starts = cursors[0].copy()
+    run_spans(lambda a, b: _deal(leaves[a:b], a, cursors[a // size], order), len(leaves), size, parts)
+    return starts, order
 
 
 def _sorted_into_cells(points: Points, rows: np.ndarray | None, cell_rows: int, samples_a_cell: int) -> Cells:
@@ -182,7 +185,7 @@ def _sorted_into_cells(points: Points, rows: np.ndarray | None, cell_rows: int, 
         stride = max(1, min(cell_rows // samples_a_cell, points.count // 256))
         splits = grow_splits(points.sample(points.count // stride), 3 * cell_rows // (2 * stride))
     leaves = find_leaves(splits, points.span, len(points.data), points.columns, points.threads)
-    starts, order = sort_by_leaf(splits, leaves if rows is None else leaves[rows])
+    starts, order = sort_by_leaf(splits, leaves if rows is None else leaves[rows], points.threads)
     return Cells(splits, starts, order if rows is None else rows[order])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.target import TARGET
+from knearest.compiled.tiles import DOT_PRODUCT, GATE_PRODUCT
 from knearest.metrics.geometry import NORMS, Geometry, Space
 from knearest.search.bits import Bits
 from knearest.search.coordinates import Points
@@ -28,6 +29,7 @@ FIRST_AXES, MOST_AXES = 64, 256
 WAITING_VALUES = 5 * 10**7  # up to here, an engine is small enough to be built by a search
 EARNING_PASSES, FEW_QUERIES = 800, 4  # passes over all rows that repay a gate; and the least that a call costs
 GATE_BYTES, NARROW_GATE = 2**27, 32  # a gate takes no more memory than the first, unless it is as narrow as the second
+ROW_BYTES = 14  # what a scan keeps for a row beside its codes: its number, its terms and a share of its block's frames
 STALENESS = 2.0  # the rows that pass while bounds still fall, over those that the final bound would let pass
 GATE_GAIN = 0.9  # the most that a search with a gate may cost, for it to be built
 
@@ -58,7 +60,10 @@ def _block_rows(survey: Survey, rows: int, columns: int, pair_cost: float) -> tu
 
 
 def _widest_gate(points: Points) -> int:
-    return min(gate.MOST_COLUMNS, max(NARROW_GATE, GATE_BYTES // points.count))
+    """The most columns that keep the index within 1.6 times its data plus 16 bytes a row, or would in float32."""
+    allowed = 0.6 * max(4, points.data.itemsize) * points.data.shape[1] + 16
+    room = int(allowed - DOT_PRODUCT.line_bytes(points.columns) - ROW_BYTES) // GATE_PRODUCT.group - GATE_PRODUCT.lead
+    return min(room * GATE_PRODUCT.group, gate.MOST_COLUMNS, max(NARROW_GATE, GATE_BYTES // points.count))
 
 
 def wants_gate(points: Points) -> bool:

@@ -59,7 +59,7 @@ class Survey:
         )
         sample = points.sample(size)
         splits = grow_splits(sample, LEAF)
-        starts, order = sort_by_leaf(splits, find_leaves(splits, lambda a, b: sample[a:b], size, points.columns, 1))
+        starts, order = sort_by_leaf(splits, find_leaves(splits, lambda a, b: sample[a:b], size, points.columns, 1), 1)
         lines = widened(sample, order, padded(points.columns, LANES))
         boxes = np.empty((len(starts) - 1, 4, lines.shape[1]))
         boxes[0, 2], boxes[0, 3] = -np.inf, np.inf
