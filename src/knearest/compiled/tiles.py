@@ -29,14 +29,10 @@ from knearest.compiled.vector import I8, I16, I32, I64, Vector, call_llvm, call_
 
 TILE_ROWS, TILE_QUERIES, LANES = TARGET.tile_rows, TARGET.tile_queries, TARGET.lanes
 HALF_SUMS = TARGET.name == "avx2"
-DOT_CHUNK = 128 if HALF_SUMS else 32768  # columns; shorter chunks allow finer codes and cost more widening
+DOT_CHUNK = 64 if HALF_SUMS else 32768  # columns; shorter chunks allow finer codes and cost more widening
 PARTIAL_NORM = 181.0 if HALF_SUMS else np.inf
-ROW_LEVEL = 127
-QUERY_LEVEL = 63 if HALF_SUMS else 127  # with 7 bits, a pair of products cannot saturate
-QUERY_OFFSET = QUERY_LEVEL + 1 if TARGET.name.startswith("avx") else 0
-
-GATE_LEVEL = 90 if HALF_SUMS else 127  # 2 × (2 × 90) × 90 just fits 16 bits
-GATE_OFFSET = GATE_LEVEL if QUERY_OFFSET else 0
+LEVEL = 90 if HALF_SUMS else 127  # the largest code; with 90, a pair of products cannot saturate 16 bits
+QUERY_OFFSET = LEVEL if TARGET.name.startswith("avx") else 0
 
 BYTES, SHORTS, INTS, LONGS = (ir.VectorType(kind, LANES * 32 // kind.width) for kind in (I8, I16, I32, I64))
 FLOATS = ir.VectorType(ir.FloatType(), LANES)

@@ -18,7 +18,7 @@ import numpy as np
 
 from knearest.compiled.jit import step
 from knearest.compiled.memory import load, reinterpret, store
-from knearest.compiled.tiles import GATE_LEVEL, GATE_OFFSET, GATE_PRODUCT
+from knearest.compiled.tiles import GATE_PRODUCT, LEVEL, QUERY_OFFSET
 from knearest.compiled.vector import convert, fma, lane_list, rounded, shuffle, splat, total
 from knearest.search.screens.screen import LANES, Encoding, Frame, in_frame
 
@@ -36,7 +36,7 @@ def _snap(frame: Frame, point: Any, line: Any, is_row: bool) -> tuple[float, flo
     """Returns the grid point's squared norm, the sum of its codes, and the residual's norm."""
     squares = sums = residuals = splat(np.float32(0), LANES)
     for at in range(0, frame.width, LANES):
-        steps = in_frame(frame, load(point, at, LANES), at, 1.0) * GATE_LEVEL
+        steps = in_frame(frame, load(point, at, LANES), at, 1.0) * LEVEL
         codes = rounded(steps)
         squares, sums, residuals = (
             fma(codes, codes, squares),
@@ -46,7 +46,7 @@ def _snap(frame: Frame, point: Any, line: Any, is_row: bool) -> tuple[float, flo
         if is_row:
             store(line, GROUP + at, convert(convert(0.0 - codes, np.int32), np.uint8))
         else:
-            shifted = convert(convert(codes + GATE_OFFSET, np.int32), np.uint8)
+            shifted = convert(convert(codes + QUERY_OFFSET, np.int32), np.uint8)
             store(line, 4 + REPEATS * at, shuffle(shifted, shifted, REPEATED))
     return total(squares), total(sums), math.sqrt(total(residuals)) + 0.01  # float32 is off by far less
 
@@ -55,7 +55,7 @@ def _snap(frame: Frame, point: Any, line: Any, is_row: bool) -> tuple[float, flo
 def _encode_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
     """The codes are negated, and the starting sum is |x̂|²/2, rounded down, plus what cancels the query's offset."""
     square, code_sum, residual = _snap(frame, point, line, True)
-    reinterpret(line, SUM)[0] = (int(square) >> 1) + GATE_OFFSET * int(code_sum)
+    reinterpret(line, SUM)[0] = (int(square) >> 1) + QUERY_OFFSET * int(code_sum)
     frame.extremes[0] = max(frame.extremes[0], residual)
     return 0.0, 0.0
 
@@ -64,7 +64,7 @@ def _encode_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
 def encode_query(frame: Frame, point: Any, slack: float, line: Any, terms: Any) -> None:
     """`slack` is how far rounding may have moved the query and a row apart. Fills three `terms` for `set_threshold`."""
     square, _, residual = _snap(frame, point, line, False)
-    per_step = GATE_LEVEL / frame.unit
+    per_step = LEVEL / frame.unit
     terms[0], terms[2] = per_step, square
     terms[1] = slack * per_step + residual + frame.extremes[0] if square <= 2 * LARGEST else np.inf
 
@@ -78,4 +78,4 @@ def set_threshold(line: Any, terms: Any, reach: float) -> None:
         reinterpret(line, SUM)[at] = int(highest if highest < LARGEST else LARGEST)
 
 
-GATE = Encoding("gate", GATE_PRODUCT, _encode_row, terms=0, margins=(1.3, GATE_LEVEL / USUAL_NORM))
+GATE = Encoding("gate", GATE_PRODUCT, _encode_row, terms=0, margins=(1.3, LEVEL / USUAL_NORM))

@@ -12,7 +12,7 @@ import numpy as np
 from knearest.compiled import tiles
 from knearest.compiled.jit import specialized, step
 from knearest.compiled.memory import load, pointer, reinterpret, store
-from knearest.compiled.tiles import DOT_CHUNK, PARTIAL_NORM, QUERY_LEVEL, QUERY_OFFSET, ROW_LEVEL, Recipe
+from knearest.compiled.tiles import DOT_CHUNK, LEVEL, PARTIAL_NORM, QUERY_OFFSET, Recipe
 from knearest.compiled.vector import (
     convert,
     fma,
@@ -42,7 +42,7 @@ HALF_NORM = PARTIAL_NORM - math.sqrt(DOT_CHUNK / 2) / 2 - 0.1  # rounding adds u
 
 
 @step
-def _quantize(frame: Frame, point: Any, line: Any, level: int, is_row: bool) -> tuple[Any, Any, Any]:
+def _quantize(frame: Frame, point: Any, line: Any, is_row: bool) -> tuple[Any, Any, Any]:
     """Returns the norm, the scale and the residual's norm."""
     zeros = splat(np.float32(0), LANES)
     widest, squares, heaviest = zeros, zeros, np.float32(0)
@@ -56,7 +56,7 @@ def _quantize(frame: Frame, point: Any, line: Any, level: int, is_row: bool) -> 
         if tiles.HALF_SUMS:
             halves = total(shuffle(chunk, chunk, FIRST_HALF)), total(shuffle(chunk, chunk, SECOND_HALF))
             heaviest = max(heaviest, halves[0], halves[1])
-    scale = np.float32(max(largest(widest) * (1 / level), math.sqrt(heaviest) * (1 / HALF_NORM), 1e-15))
+    scale = np.float32(max(largest(widest) * (1 / LEVEL), math.sqrt(heaviest) * (1 / HALF_NORM), 1e-15))
     per_step, residuals = np.float32(1) / scale, zeros
     for start in range(0, frame.width, DOT_CHUNK):
         lead, sums = start + start // DOT_CHUNK * 4, zeros
@@ -77,7 +77,7 @@ def _quantize(frame: Frame, point: Any, line: Any, level: int, is_row: bool) -> 
 
 @step
 def _l2_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
-    norm, scale, residual = _quantize(frame, point, line, ROW_LEVEL, True)
+    norm, scale, residual = _quantize(frame, point, line, True)
     frame.extremes[0], frame.extremes[1] = (
         max(frame.extremes[0], residual / scale),
         max(frame.extremes[1], norm / scale),
@@ -87,7 +87,7 @@ def _l2_row(frame: Frame, point: Any, line: Any) -> tuple[float, float]:
 
 @step
 def _l2_query(frame: Frame, point: Any, line: Any, terms: Any) -> tuple[float, float]:
-    norm, scale, residual = _quantize(frame, point, line, QUERY_LEVEL, False)
+    norm, scale, residual = _quantize(frame, point, line, False)
     terms[0], terms[1] = -scale, -(norm + residual) * frame.extremes[0] - residual * frame.extremes[1]
     return 2 * frame.unit * frame.unit, _halved_square(frame, norm)
 
