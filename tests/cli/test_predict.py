@@ -10,6 +10,7 @@ import pytest
 
 import knearest as kn
 from knearest.files.sources import delimited
+from knearest.model.file import load_model
 
 HEADER = "island,bill_length_mm,bill_depth_mm,flipper_length_mm,body_mass_g,sex,year\n"
 
@@ -113,3 +114,14 @@ def test_a_damaged_model_is_refused(knearest, penguins):
     for damaged in (content[:-1], content[:-1] + bytes([content[-1] ^ 1])):
         Path("m.knn").write_bytes(damaged)
         assert "m.knn is damaged" in knearest("predict m.knn examples/new_penguins.csv", 1).err
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [{"style": 3}, {"style": {"colour": 1}}, {"style": {"marks": []}}, {"style": {"names": [1]}}, {"skipped": [9999]}],
+)
+def test_a_model_with_an_unsound_origin_is_refused(knearest, penguins, extra):
+    model = load_model(penguins)
+    model.extra |= extra
+    model.save("m.knn")
+    assert "m.knn is damaged" in knearest("predict m.knn examples/new_penguins.csv", 1).err

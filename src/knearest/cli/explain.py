@@ -29,12 +29,11 @@ def explain(
     """
     from knearest.cli.explanation import explanation_as_json, say_explanation
     from knearest.cli.remarks import Warnings
-    from knearest.files.origin import template_of
+    from knearest.files.origin import open_model, template_of
     from knearest.files.read import stream_table
-    from knearest.model.file import load_model
 
     with working("Explaining"):
-        model = load_model(model_file)
+        model = open_model(model_file)
         for block in stream_table(table, reading, like=template_of(model)):
             if (last := block.start + block.frame.height) >= row:
                 break

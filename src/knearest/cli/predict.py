@@ -50,8 +50,8 @@ def predict(
     from knearest.cli.predictions import Request
     from knearest.cli.remarks import Warnings
     from knearest.files.drafts import check_output
+    from knearest.files.origin import open_model
     from knearest.files.write import write_table
-    from knearest.model.file import load_model
 
     cluster = import_module("knearest.dask.folder") if scheduler else None  # an optional layer above this one
     if not cluster and Path(table).is_dir():
@@ -62,7 +62,7 @@ def predict(
 
     def lines() -> Iterator[pl.DataFrame]:
         with working("Predicting") as advance:  # within the generator, so that the bar is gone before they are printed
-            model, found = load_model(model_file), Warnings()
+            model, found = open_model(model_file), Warnings()
             answers = cluster.answer_files(scheduler, files, answer, model) if cluster else answer(model, table)
             for block, results, cell_warnings in answers:
                 found.add(block, cell_warnings)

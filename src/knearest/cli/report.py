@@ -28,7 +28,7 @@ def report(
     """
     from knearest.files.drafts import check_output, draft_of
     from knearest.files.names import find_names
-    from knearest.model.file import load_model
+    from knearest.files.origin import open_model
     from knearest.report.page import render_page
 
     check_output(output, [model_file])
@@ -37,7 +37,7 @@ def report(
             "The report is a web page: name it .html. A browser prints it as PDF.", param_hint="-o"
         )
     with working("Drawing"):
-        model = load_model(model_file)
+        model = open_model(model_file)
         page = render_page(model, find_names(columns or (), [column.name for column in model.columns], "The model"))
     with draft_of(output) as draft:
         draft.write_text(page, encoding="utf-8")

@@ -1,6 +1,6 @@
 """What a model remembers of its training file, to read the next one alike and to show rows as their user knows them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,28 @@ import polars as pl
 
 from knearest.files.read import Table
 from knearest.files.template import Style, Template
+from knearest.model.file import load_model
 from knearest.model.table_model import TableModel
+from knearest.storage.container import checking
 
 
 def origin_of(table: Table, kept: pl.Series) -> dict[str, Any]:
     """The `extra` for a model of the rows in the mask `kept`."""
     return {"name": Path(table.source.name).name, "style": asdict(table.style), "skipped": (~kept).arg_true().to_list()}
+
+
+def open_model(path: Path) -> TableModel:
+    """A saved model. Its `extra` is free to a Python caller, so `load_model` leaves checking the origin to this."""
+    model = load_model(path)
+    with checking(path):
+        for part in fields(style := Style(**model.extra.get("style", {}))):
+            value = getattr(style, part.name)
+            items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+            kind = str | None if part.name == "separator" else type(getattr(Style(), part.name))
+            if not isinstance(value, kind) or not all(isinstance(item, str) for item in items):
+                raise ValueError(f"what it says of its training file's {part.name} is unsound")
+        file_rows(model, np.arange(model.n_rows))
+    return model
 
 
 def template_of(model: TableModel, *, with_target: bool = False) -> Template:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from knearest.compiled.calls import poll
 from knearest.compiled.jit import kernel, step
 from knearest.compiled.memory import CACHE_LINE, frozen, load, pointer, prefetch, reinterpret, scratch, store
 from knearest.compiled.threads import run_spans, run_tasks
@@ -22,7 +23,8 @@ MAX_DEPTH = 64
 STACK = 4 * (MAX_DEPTH + 2)
 VOTERS = 32  # sample rows that choose a node's split; the upper nodes use more
 ROUTED_TOGETHER = 128  # independent walks hide each other's latency
-SAMPLES_A_RUN = 4
+POLLED_NODES = 4096  # between two looks for Ctrl-C
+SAMPLES_A_RUN, MOST_RUNS = 4, 2**16
 UNSPLIT_ROWS, UNSPLIT_COLUMNS = 384, 4  # a query can skip next to none of so few rows, in more columns than these
 SORTED_TOGETHER = 2**16  # the fewest points that are worth a thread
 TASK_VALUES = 2**18
@@ -91,6 +93,8 @@ def _grow(sample: np.ndarray, order: np.ndarray, leaf_size: int, splits: Splits,
         if 0 < low < count:
             splits.axis[node], splits.value[node], splits.child[node] = axis, means[axis], nodes
             splits.parent[nodes] = splits.parent[nodes + 1] = node
+            if nodes % POLLED_NODES == 0:
+                poll()
             waiting[size], waiting[size + 1], waiting[size + 2], waiting[size + 3] = (
                 nodes + 1,
                 start + low,
@@ -191,7 +195,9 @@ def _sorted_into_cells(points: Points, rows: np.ndarray | None, cell_rows: int, 
 
 def partition(points: Points, cell_rows: int, samples_a_cell: int, run_rows: int = 0) -> Cells:
     """Cells of about `cell_rows` rows each. Within them, runs of about `run_rows` members lie close together too."""
-    rows = _sorted_into_cells(points, points.rows, run_rows, SAMPLES_A_RUN).members if run_rows else points.rows
+    rows = points.rows
+    if run_rows:
+        rows = _sorted_into_cells(points, rows, max(run_rows, points.count // MOST_RUNS), SAMPLES_A_RUN).members
     return _sorted_into_cells(points, rows, cell_rows, samples_a_cell)
 
 
