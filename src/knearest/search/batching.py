@@ -35,7 +35,7 @@ def run_chunk(
     chunk: np.ndarray,
     first: int,
     k: int,
-    width: int,
+    quota: int,
     threads: int,
     work: Callable[[Batch], object],
 ) -> None:
@@ -55,4 +55,4 @@ def run_chunk(
         numbers = chosen.astype(np.int64)
         work(Batch(engines, numbers + first if first else numbers, lines, placed, homes.take(chosen), slack))
 
-    run_batches(engines, len(chunk), k, width, threads, run)
+    run_batches(engines, len(chunk), k, quota, threads, run)

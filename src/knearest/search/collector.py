@@ -1,8 +1,8 @@
 """The collector: takes the rows that an engine could not rule out, confirms them in float64, and keeps the nearest.
 
 It serves k nearest, ties and radius alike. Each query has a `limit`, which starts at the radius and falls to the
-k-th distance. Every row within the limit is kept, up to `width` of them; the rest are counted as `dropped`.
-A search by radius alone asks for EVERY_ROW, so `k <= width` tells the two kinds apart.
+k-th distance. Every row within the limit is kept, up to `quota` of them; the rest are counted as `dropped`.
+A search by radius alone asks for EVERY_ROW, so `k <= quota` tells the two kinds apart.
 
 An engine sees the limit as a `bound` on cost in its own space, and must offer every row that may cost no more.
 An engine that can prove a lower bound than the limit implies, as the tree can, may set it.
@@ -52,7 +52,7 @@ class Collector(NamedTuple):
     ruler: Ruler
     reach: Reach
     k: int
-    width: int
+    quota: int
     queries: np.ndarray  # float64, a line each
     states: np.ndarray  # a STATE each
     distances: np.ndarray  # (queries, room): confirmed rows, in order once the engine has finished
@@ -61,22 +61,22 @@ class Collector(NamedTuple):
     spare: np.ndarray
 
 
-def room_for(k: int, width: int) -> int:
+def room_for(k: int, quota: int) -> int:
     """The length of a line of confirmed rows."""
-    return width + (k + k // 8 + 4 if k <= width else BURST)
+    return quota + (k + k // 8 + 4 if k <= quota else BURST)
 
 
-def capacity_for(k: int, width: int) -> int:
+def capacity_for(k: int, quota: int) -> int:
     """The length of a line of candidates. More lets confirming wait until the limit is tighter."""
-    return 512 + (6 * k if k <= width else 0)
+    return 512 + (6 * k if k <= quota else 0)
 
 
-def new_collector(ruler: Ruler, reach: Reach, queries: np.ndarray, k: int, width: int, slots: int) -> Collector:
+def new_collector(ruler: Ruler, reach: Reach, queries: np.ndarray, k: int, quota: int, slots: int) -> Collector:
     """An empty collector. Set each state's `limit`, and its `slack` if coordinates carry an error."""
-    shape, capacity = (len(queries), room_for(k, width)), capacity_for(k, width)
+    shape, capacity = (len(queries), room_for(k, quota)), capacity_for(k, quota)
     lines = np.empty(shape), np.empty(shape, np.int32), np.empty((slots, capacity + SHORT), np.int64)
     return Collector(
-        ruler, reach, k, width, queries, np.zeros(len(queries), STATE), *lines, spare_for(max(shape[1], capacity))
+        ruler, reach, k, quota, queries, np.zeros(len(queries), STATE), *lines, spare_for(max(shape[1], capacity))
     )
 
 
@@ -161,8 +161,8 @@ def _keep_measured(collector: Collector, query: int, state: Any, candidates: Any
     start = query * collector.distances.shape[1]
     distances, rows = pointer(collector.distances, start), pointer(collector.rows, start)
     first, found, limit = state.found, state.found, state.limit
-    if state.dropped:  # the line is full and in order up to its width, and whatever sorts after that is only counted
-        last_distance, last_row = distances[collector.width - 1], rows[collector.width - 1]
+    if state.dropped:  # the line is full and in order up to its quota, and whatever sorts after that is only counted
+        last_distance, last_row = distances[collector.quota - 1], rows[collector.quota - 1]
         for at in range(count):
             distances[found] = distance = distances[first + at]
             rows[found] = row = candidates[at] & LOW_HALF
@@ -195,7 +195,7 @@ def _lower_limit(collector: Collector, state: Any, limit: float) -> None:
 
 @step
 def trim(collector: Collector, query: int, state: Any, final: bool) -> None:
-    """Lower the limit to the k-th distance, and cut the line to `width`. If `final`, sort it too."""
+    """Lower the limit to the k-th distance, and cut the line to `quota`. If `final`, sort it too."""
     start, k, spare = query * collector.distances.shape[1], collector.k, pointer(collector.spare, 0)
     distances, rows, found = pointer(collector.distances, start), pointer(collector.rows, start), state.found
     if found >= k and not final:
@@ -205,14 +205,14 @@ def trim(collector: Collector, query: int, state: Any, final: bool) -> None:
             distances[found] = distance = distances[at]
             rows[found] = rows[at]
             found += distance <= limit
-    if final or found > collector.width:
+    if final or found > collector.quota:
         if found > 1:
             sort_pairs(distances, rows, found, spare)
         if found >= k:
             _lower_limit(collector, state, distances[k - 1])
             while distances[found - 1] > state.limit:
                 found -= 1
-    state.found = min(found, collector.width)
+    state.found = min(found, collector.quota)
     state.dropped += found - state.found
 
 
@@ -235,7 +235,7 @@ def _confirm_best(collector: Collector, query: int, slot: int, final: bool) -> N
         count = min(
             pending if pending <= wanted + wanted // 16 + 2 else wanted, collector.distances.shape[1] - state.found
         )
-        if count < pending and collector.k <= collector.width:
+        if count < pending and collector.k <= collector.quota:
             arrange(candidates, pending, count - 1, count, pointer(collector.spare, 0))
         confirm(collector, query, state, candidates, count)
         ordered = final and (count == pending or state.found <= SHORT)

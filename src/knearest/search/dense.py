@@ -103,7 +103,7 @@ class Dense(Store):
             return (self._rebuilt(plan, plan.queries, threads).engine,)
         return plan.engine, *tail
 
-    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
+    def for_batches(self, queries: Any, k: int, quota: int, threads: int, work: Callable[[Batch], None]) -> None:
         engines = self._engines_for(queries.shape[0], threads)
         starts = chunk_starts(queries.shape[0], max(queries.shape[1], engines[0].width))
         for first in starts:
@@ -112,7 +112,7 @@ class Dense(Store):
                 self._checked(queries[first : first + starts.step], first, threads),
                 first,
                 k,
-                width,
+                quota,
                 threads,
                 work,
             )
@@ -127,14 +127,14 @@ class Dense(Store):
         _fill(chunk, out, name, "Q", first, threads)
         return out
 
-    def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
+    def collect(self, batch: Batch, k: int, quota: int, radii: np.ndarray | float) -> Found:
         if self.ruler is None:
             data, columns = self.data, self.data.shape[1]
             measurer = measurer_address(self.metric.distance, data.dtype)
             self.ruler = Ruler(
                 measurer, data.ctypes.data, columns * data.itemsize, columns, self.metric.parameters.ctypes.data
             )
-        return self.run_engines(self.ruler, batch.queries, batch, k, width, radii)
+        return self.run_engines(self.ruler, batch.queries, batch, k, quota, radii)
 
 
 def _fill(matrix: np.ndarray, out: np.ndarray, metric: str, name: str, first_row: int, threads: int) -> None:

@@ -52,7 +52,7 @@ class Given(Store):
     def longest_line(self, queries: Any) -> int:
         return self.points
 
-    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
+    def for_batches(self, queries: Any, k: int, quota: int, threads: int, work: Callable[[Batch], None]) -> None:
         engines = (Plain(np.arange(self.points, dtype=np.int32), 1),)
 
         def run(start: int, stop: int) -> None:
@@ -60,14 +60,14 @@ class Given(Store):
             _check_distances(lines)
             work(Batch(engines, np.arange(start, stop), lines, blank, blank, blank))
 
-        run_spans(run, queries.shape[0], BATCH_VALUES // (self.longest_line(queries) + width), threads)
+        run_spans(run, queries.shape[0], BATCH_VALUES // (self.longest_line(queries) + quota), threads)
 
-    def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
+    def collect(self, batch: Batch, k: int, quota: int, radii: np.ndarray | float) -> Found:
         if is_sparse(batch.queries):
             return _collect_stored(batch.queries, k, radii)
         numbers = np.arange(self.points, dtype=np.float64)
         ruler = Ruler(measurer_address(_look_up, FLOAT64), numbers.ctypes.data, numbers.itemsize, 1, 0)
-        return self.run_engines(ruler, batch.queries, batch, k, width, radii)
+        return self.run_engines(ruler, batch.queries, batch, k, quota, radii)
 
 
 def _collect_stored(graph: Any, k: int, radii: np.ndarray | float) -> Found:
@@ -108,8 +108,8 @@ class Called(Given):
         super().__init__(_copied(matrix, "X", 0))
         self.function, self.parameters = function, parameters
 
-    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
-        super().for_batches(queries, k, width, 1, work)  # the function holds the GIL, and may not expect threads
+    def for_batches(self, queries: Any, k: int, quota: int, threads: int, work: Callable[[Batch], None]) -> None:
+        super().for_batches(queries, k, quota, 1, work)  # the function holds the GIL, and may not expect threads
 
     def lines_of(self, queries: Any, first: int) -> np.ndarray:
         function = partial(self.function, **self.parameters) if self.parameters else self.function

@@ -126,7 +126,7 @@ def _scan(
 def _accept_level(postings: Postings, collector: Collector, query: int, overlaps: Any) -> None:
     """Take the rows that share no column with the query, which are at cosine distance 1, and clear the overlaps."""
     state = collector.states[query]
-    wanted = collector.k if collector.width == collector.k else len(postings.rows)  # ties matter only if there is room
+    wanted = collector.k if collector.quota == collector.k else len(postings.rows)  # ties matter only if there is room
     for place in range(len(postings.rows)):
         if wanted and overlaps[place] == 0:
             accept(collector, query, state, 1.0, postings.rows[place])

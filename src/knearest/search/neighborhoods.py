@@ -14,8 +14,8 @@ from knearest.search.store import Batch, Found, Store, batch_limit
 from knearest.search.twins import Twins
 
 SPARE = 24  # places for ties; a query with more is searched again
-FIRST_RADIUS_WIDTH = 256
-GROWTH = 4  # of k or the width, each time that a query is searched again
+FIRST_RADIUS_QUOTA = 256
+GROWTH = 4  # of k or the quota, each time that a query is searched again
 
 
 class Mass(NamedTuple):
@@ -77,14 +77,14 @@ def _complete(request: Request, batch: Batch, found: Found, settled: np.ndarray,
         # Queries of like size go together, so that one huge neighbourhood does not widen every line.
         alike = needed[waiting] <= GROWTH * needed[waiting].min()
         chosen, waiting = waiting[alike], waiting[~alike]
-        width = int(needed[chosen].max())
-        for part in _parts(request, batch, chosen, EVERY_ROW, width):
-            again = request.store.collect(batch.subset(part), EVERY_ROW, width, found.limits[part])
+        quota = int(needed[chosen].max())
+        for part in _parts(request, batch, chosen, EVERY_ROW, quota):
+            again = request.store.collect(batch.subset(part), EVERY_ROW, quota, found.limits[part])
             deliver(batch.numbers[part], again)
 
 
-def _parts(request: Request, batch: Batch, chosen: np.ndarray, k: int, width: int) -> list[np.ndarray]:
-    parts = -(-len(chosen) // batch_limit(batch.engines[0], k, width, request.threads))
+def _parts(request: Request, batch: Batch, chosen: np.ndarray, k: int, quota: int) -> list[np.ndarray]:
+    parts = -(-len(chosen) // batch_limit(batch.engines[0], k, quota, request.threads))
     return [chosen] if parts == 1 else np.array_split(chosen, parts)
 
 
@@ -130,11 +130,11 @@ def visit_nearest(request: Request, k: int, mass: Mass, deliver: Deliver) -> Non
 def visit_within(request: Request, radii: np.ndarray, deliver: Deliver) -> None:
     """Deliver each query's points within its radius."""
     store, queries, _, threads = request
-    width = min(FIRST_RADIUS_WIDTH, store.points)
+    quota = min(FIRST_RADIUS_QUOTA, store.points)
 
     def search(batch: Batch) -> None:
-        nonlocal width
-        tried = width
+        nonlocal quota
+        tried = quota
         for part in _parts(request, batch, np.arange(len(batch.numbers)), EVERY_ROW, tried):
             some = batch if len(part) == len(batch.numbers) else batch.subset(part)
             found = store.collect(some, EVERY_ROW, tried, radii[some.numbers])
@@ -142,7 +142,7 @@ def visit_within(request: Request, radii: np.ndarray, deliver: Deliver) -> None:
                 deliver(some.numbers, found)
                 continue
             if cut_short > len(part) // 8:  # later batches are likely to be alike
-                width = min(2 * int(np.quantile(found.counts + found.dropped, 0.9)), store.points)
+                quota = min(2 * int(np.quantile(found.counts + found.dropped, 0.9)), store.points)
             _complete(request, some, found, np.ones(len(part), bool), deliver)
 
-    store.for_batches(queries, EVERY_ROW, width, threads, search)
+    store.for_batches(queries, EVERY_ROW, quota, threads, search)

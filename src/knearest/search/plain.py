@@ -20,7 +20,7 @@ def _measure_all(collector: Collector, rows: np.ndarray) -> None:
                 count = min(stop - at, room - state.found)
                 confirm(collector, query, state, pointer(rows, at), count)
                 at += count
-                if at == len(rows) or 2 * state.found > room + collector.width:
+                if at == len(rows) or 2 * state.found > room + collector.quota:
                     trim(collector, query, state, at == len(rows))
 
 

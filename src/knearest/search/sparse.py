@@ -93,7 +93,7 @@ class Sparse(Store):
         data = stacked(self.data, _checked(more, self.name, "X", 0))
         return Sparse(data, self.options, find_twins(data, threads))
 
-    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
+    def for_batches(self, queries: Any, k: int, quota: int, threads: int, work: Callable[[Batch], None]) -> None:
         engines = (self.engine or self.build(),)
 
         def run(start: int, stop: int) -> None:
@@ -101,9 +101,9 @@ class Sparse(Store):
             some, blank = _checked(span, self.name, "Q", start), np.zeros(stop - start)
             work(Batch(engines, np.arange(start, stop), some, some, blank, blank))
 
-        run_batches(engines, queries.shape[0], k, width, threads, run)
+        run_batches(engines, queries.shape[0], k, quota, threads, run)
 
-    def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
+    def collect(self, batch: Batch, k: int, quota: int, radii: np.ndarray | float) -> Found:
         queries = batch.queries
         offsets, columns = queries.indptr.astype(np.int64), queries.indices.astype(np.int32, copy=False)
         starts, lengths = offsets[:-1], offsets[1:] - offsets[:-1]
@@ -120,4 +120,4 @@ class Sparse(Store):
             self.data.shape[1],
             self.metric.parameters.ctypes.data,
         )
-        return self.run_engines(ruler, lines.view(np.float64), batch, k, width, radii)
+        return self.run_engines(ruler, lines.view(np.float64), batch, k, quota, radii)

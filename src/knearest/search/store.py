@@ -68,21 +68,21 @@ class Store(ABC):
         return True
 
     @abstractmethod
-    def for_batches(self, queries: Any, k: int, width: int, threads: int, work: Callable[[Batch], None]) -> None:
+    def for_batches(self, queries: Any, k: int, quota: int, threads: int, work: Callable[[Batch], None]) -> None:
         """Check a matrix of queries, and call `work` on batches that cover it, on several threads."""
 
     @abstractmethod
-    def collect(self, batch: Batch, k: int, width: int, radii: np.ndarray | float) -> Found:
+    def collect(self, batch: Batch, k: int, quota: int, radii: np.ndarray | float) -> Found:
         """The k nearest points within the radius, and all tied with the k-th, each named by its first row."""
 
     @abstractmethod
     def extended(self, more: Any, threads: int) -> "Store":
         """A store of these rows and then `more`."""
 
-    def run_engines(self, ruler: Ruler, lines: np.ndarray, batch: Batch, k: int, width: int, radii: Any) -> Found:
+    def run_engines(self, ruler: Ruler, lines: np.ndarray, batch: Batch, k: int, quota: int, radii: Any) -> Found:
         engine = batch.engines[0]
         slots = len(lines) if engine.most_slots is None else min(len(lines), engine.most_slots)
-        collector = new_collector(ruler, engine.reach, lines, k, width, slots)
+        collector = new_collector(ruler, engine.reach, lines, k, quota, slots)
         states = collector.states
         limits = states["limit"]
         limits[:], states["slack"] = radii, batch.slack
@@ -97,21 +97,21 @@ class Store(ABC):
         return found
 
 
-def batch_limit(engine: Engine, k: int, width: int, threads: int) -> int:
+def batch_limit(engine: Engine, k: int, quota: int, threads: int) -> int:
     """The most queries whose collector and running time stay within bounds."""
-    line = 12 * room_for(k, width) + 8 * capacity_for(k, width) * (engine.most_slots is None) + 16 * engine.width
+    line = 12 * room_for(k, quota) + 8 * capacity_for(k, quota) * (engine.most_slots is None) + 16 * engine.width
     room = min(engine.batch_bytes, engine.all_batches_bytes // min(threads, engine.most_threads))
     return max(1, min(room // line, MOST_WORK // engine.work_a_query))
 
 
 def run_batches(
-    engines: tuple[Engine, ...], count: int, k: int, width: int, threads: int, work: Callable[[int, int], None]
+    engines: tuple[Engine, ...], count: int, k: int, quota: int, threads: int, work: Callable[[int, int], None]
 ) -> None:
     """Call `work(start, stop)` on equal spans of `count` queries, as many as suit the threads."""
     if count == 1:
         return work(0, 1)
-    each = sum(engine.work_a_query for engine in engines) + 2000 * min(k, width if k <= width else 16)
-    largest = max(1, min(engines[0].best_batch, batch_limit(engines[0], k, width, threads), MOST_WORK // each))
+    each = sum(engine.work_a_query for engine in engines) + 2000 * min(k, quota if k <= quota else 16)
+    largest = max(1, min(engines[0].best_batch, batch_limit(engines[0], k, quota, threads), MOST_WORK // each))
     threads = max(1, min(threads, engines[0].most_threads, count * each // LEAST_WORK))
     batches = threads * -(-count // (largest * threads))
     return run_spans(work, count, -(-count // batches), threads)

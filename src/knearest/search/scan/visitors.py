@@ -39,7 +39,7 @@ class Visitors(NamedTuple):
 
 def new_visitors(layout: Layout, collector: Collector) -> Visitors:
     room, opening = len(collector.states) + TILE_QUERIES, 0
-    if collector.k <= collector.width:
+    if collector.k <= collector.quota:
         opening = min(OPENING_ROWS * collector.k, OPENING_BYTES // (4 * room)) // TILE_ROWS
     verdicts, listed, misses = np.zeros((3, room + PARTY), np.int32)
     bounds = max(max(opening, 1) * room * TILE_ROWS, layout.screen.boxes.shape[2] + SPARE_BYTES)

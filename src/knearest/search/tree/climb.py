@@ -187,7 +187,7 @@ def search_singly(leaves: Leaves, collector: Collector, points: np.ndarray, home
     A guess spares offering rows that nearer ones would replace. If the final bound exceeds it, rows may have been
     missed: the query is searched again without it, and later guesses are more generous.
     """
-    capped, guessing = leaves.faithful and collector.k <= CEILINGS, FEWEST_TO_GUESS <= collector.k <= collector.width
+    capped, guessing = leaves.faithful and collector.k <= CEILINGS, FEWEST_TO_GUESS <= collector.k <= collector.quota
     no_ceilings = where(
         load(PLACES, 0, CEILINGS) < CEILINGS - collector.k, splat(np.float32(-np.inf), CEILINGS), np.inf
     )
