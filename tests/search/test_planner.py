@@ -8,7 +8,7 @@ from oracle import all_distances, assert_nearest, check_index
 from shapes import SHAPES, problem
 
 from knearest import Index
-from knearest.search import planner
+from knearest.search import plan, planner
 from knearest.search.rotation import Trial
 from knearest.search.scan import Scan
 from knearest.search.tree import Tree, packets
@@ -35,6 +35,39 @@ def test_a_gate_is_built_once_queries_have_earned_it(calls):
     found = zip(*(index.search(part, 3) for part in np.split(Q, calls)), strict=True)
     assert_nearest([np.vstack(parts) for parts in found], expected, 3)
     assert index._store.plan.engine.layout.gated
+
+
+def test_an_engine_that_no_gate_would_help_is_kept():
+    X, Q = problem("normal", 4100, 250, np.float32, queries=900)
+    index = Index(X)
+    index.search(Q[:1])
+    first = index._store.plan
+    index.search(Q)
+    assert index._store.plan is not first
+    assert index._store.plan.engine is first.engine
+
+
+def test_the_old_engine_serves_on_if_a_better_cannot_be_built(monkeypatch):
+    X, Q = problem("normal", 5000, 32, queries=900)
+    index = Index(X)
+    expected = index.search(Q[:9])
+    monkeypatch.setattr(plan, "choose_engine", lambda *_: np.empty(2**60, np.uint8))
+    with pytest.raises(MemoryError):
+        index.search(Q)
+    np.testing.assert_array_equal(index.search(Q[:9]), expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_values_near_the_largest_float32_raise_no_warning(gates):
+    X = np.random.default_rng(0).uniform(-3e38, 3e38, (20_000, 32)).astype(np.float32)
+    check_index(X, X[:5], "euclidean", [3])
+
+
+@pytest.mark.parametrize(("outlier", "served"), [(1e6, True), (1e15, False), (9.97e36, False)])
+def test_packets_stand_back_where_an_outlier_would_blur_them(outlier, served):
+    X = np.random.default_rng(0).random((4000, 2))
+    X[7, 0] = outlier
+    assert bool(check_index(X, X[:20], "euclidean", [3])._store.plan.engine.extent) == served
 
 
 def test_the_gate_is_as_narrow_as_the_data_allows(gates):
@@ -76,8 +109,8 @@ def test_the_gate_passes_queries_at_any_distance(columns, gates):
 def test_packets_find_what_single_queries_do(shape, metric, monkeypatch):
     served, searcher = [], packets.packet_searcher
 
-    def counted(space, leaves, collector, *rest):
-        searcher(space)(leaves, collector, *rest)
+    def counted(space, leaves, extent, collector, *rest):
+        searcher(space)(leaves, extent, collector, *rest)
         served.append(np.count_nonzero(collector.states["found"]))
 
     monkeypatch.setattr(packets, "packet_searcher", lambda space: partial(counted, space))

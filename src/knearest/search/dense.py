@@ -15,7 +15,8 @@ from knearest.search.collector import Ruler
 from knearest.search.engine import Engine
 from knearest.search.inputs import UINT8, check_row_count, check_values, copy_checked, exact_dtype, is_sparse
 from knearest.search.plain import Plain
-from knearest.search.planner import Plan, waits_for_queries
+from knearest.search.plan import LEAST_QUERIES, Plan
+from knearest.search.planner import waits_for_queries
 from knearest.search.store import Batch, Found, Options, Store
 from knearest.search.twins import Twins, find_twins
 
@@ -65,12 +66,14 @@ class Dense(Store):
         if self.fitted_to != len(self.data):  # a geometry's promises are about particular rows
             geometry = fit_metric(self.options.metric, self.data, self.options.parameters).geometry
         rows = None if self.twins is None else self.twins.first_rows()
-        self.plan = plan = Plan(self.data, rows, geometry, self.options.device, queries, threads)
+        self.plan = plan = Plan(self.data, rows, geometry, self.options.device, queries, threads, self.plan)
         return plan
 
     @property
     def is_built(self) -> bool:
-        return self.plan is not None and len(self.plan.data) == len(self.data)
+        return (
+            (plan := self.plan) is not None and len(plan.data) == len(self.data) and not plan.is_outgrown(LEAST_QUERIES)
+        )
 
     def _rebuilt(self, stale: Plan | None, queries: float, threads: int) -> Plan:
         """Of several searches that find the plan missing or stale, one builds it and the others wait."""
@@ -96,12 +99,15 @@ class Dense(Store):
 
     def _engines_for(self, count: int, threads: int) -> tuple[Engine, ...]:
         """The plan's engine, and another for any rows added since it was made."""
-        plan = self.plan or self._rebuilt(None, count, threads)
-        added = len(self.data) > len(plan.data)
-        tail = [Plain(np.arange(len(plan.data), len(self.data)), self.data.shape[1])] if added else []
-        if plan.is_outgrown(count, count * tail[0].work_a_query if added else 0):
+        if (plan := self.plan) is None:
+            return (self._rebuilt(None, count, threads).engine,)
+        plan.count_search(count, len(self.data) - len(plan.data))
+        if plan.is_outgrown():
+            plan.most_queries = max(plan.most_queries, 2 * plan.queries)  # if this fails, the old engine serves on
             return (self._rebuilt(plan, plan.queries, threads).engine,)
-        return plan.engine, *tail
+        if len(plan.data) == len(self.data):
+            return (plan.engine,)
+        return plan.engine, Plain(np.arange(len(plan.data), len(self.data)), self.data.shape[1])
 
     def for_batches(self, queries: Any, k: int, quota: int, threads: int, work: Callable[[Batch], None]) -> None:
         engines = self._engines_for(queries.shape[0], threads)

@@ -1,7 +1,6 @@
 """The one place that chooses an engine. Costs here are rough counts of processor cycles."""
 
 import math
-from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -12,7 +11,7 @@ from knearest.compiled.tiles import DOT_PRODUCT, GATE_PRODUCT
 from knearest.metrics.geometry import NORMS, Geometry, Space
 from knearest.search.bits import Bits
 from knearest.search.coordinates import Points
-from knearest.search.engine import Engine, OutOfRangeError
+from knearest.search.engine import Engine
 from knearest.search.inverted import Inverted
 from knearest.search.plain import Plain
 from knearest.search.rotation import AXES_TOGETHER, Rotation, Trial
@@ -27,7 +26,7 @@ SCAN_TOLL = 6000  # a query: lacking upper bounds, a scan offers and confirms mo
 ROTATED_ROWS, ROTATED_COLUMNS = 4096, 24  # the least for which principal axes are tried
 FIRST_AXES, MOST_AXES = 64, 256
 WAITING_VALUES = 5 * 10**7  # up to here, an engine is small enough to be built by a search
-EARNING_PASSES, FEW_QUERIES = 800, 4  # passes over all rows that repay a gate; and the least that a call costs
+EARNING_PASSES = 800  # passes of a query over all rows, which repay building a gate
 GATE_BYTES, NARROW_GATE = 2**27, 32  # a gate takes no more memory than the first, unless it is as narrow as the second
 ROW_BYTES = 14  # what a scan keeps for a row beside its codes: its number, its terms and a share of its block's frames
 STALENESS = 2.0  # the rows that pass while bounds still fall, over those that the final bound would let pass
@@ -39,10 +38,14 @@ def _scan_cost(columns: int) -> float:
     return (columns + SCREEN_TOLL) / TARGET.byte_products
 
 
+def _gate_cost(axes: Any) -> Any:
+    return (axes + GATE_TOLL) / TARGET.byte_products
+
+
 def _gated_cost(axes: Any, columns: int, survivors: Any, share: float) -> Any:
     """As `_scan_cost`, among the `share` of rows that is looked at. Rows that pass the gate tend to share tiles."""
     tiles = (STALENESS * survivors) ** (1 / (1 + 0.18 * math.log2(TARGET.tile_rows)))
-    return (axes + GATE_TOLL) / TARGET.byte_products + np.minimum(tiles / share, 1) * _scan_cost(columns)
+    return _gate_cost(axes) + np.minimum(tiles / share, 1) * _scan_cost(columns)
 
 
 def _tree_cost(visited: float, columns: int) -> float:
@@ -66,10 +69,10 @@ def _widest_gate(points: Points) -> int:
     return min(room * GATE_PRODUCT.group, gate.MOST_COLUMNS, max(NARROW_GATE, GATE_BYTES // points.count))
 
 
-def wants_gate(points: Points) -> bool:
+def _wants_gate(points: Points) -> bool:
     """Whether a gate on all the columns would pay."""
     columns = points.columns
-    cheap = columns + GATE_TOLL < GATE_GAIN * (columns + SCREEN_TOLL)
+    cheap = _gate_cost(columns) < GATE_GAIN * _scan_cost(columns)
     return points.geometry.space == Space.L2 and cheap and columns <= _widest_gate(points)
 
 
@@ -91,13 +94,12 @@ def choose_rotation(points: Points, share: float, pair_cost: float, queries: flo
         return None
     # Finding the axes takes about 10 × axes³ cycles, which must stay a small part of the build.
     most = int(min(MOST_AXES, _widest_gate(points), 0.75 * columns, (0.4 * rows * columns) ** (1 / 3)))
-    first = min(FIRST_AXES, most)
-    for tried in sorted({first, most if passes > 4 * EARNING_PASSES else first}):
+    for tried in [FIRST_AXES, most] if most > FIRST_AXES and passes > 4 * EARNING_PASSES else [min(FIRST_AXES, most)]:
         widths = np.arange(AXES_TOGETHER, tried + 1, AXES_TOGETHER)
         trial = Trial(points, int(widths[-1]))
         costs = _gated_cost(widths, columns, trial.survivors(), share)
         totals = costs + widths * (columns / 10 + 12) / passes  # with projecting and encoding the rows
-        if trial.is_flat() or costs.min() < 1.5 * _gated_cost(tried + AXES_TOGETHER, columns, 0.0, share):
+        if trial.is_flat() or costs.min() < 1.5 * _gate_cost(tried + AXES_TOGETHER):
             break  # more axes would gain little
     best = int(totals.argmin())
     return (trial.rotation(int(widths[best])), float(costs[best])) if totals[best] < GATE_GAIN * pair_cost else None
@@ -107,8 +109,11 @@ def prefers_tree(columns: int, tree_cost: float, scan_cost: float) -> bool:
     return columns <= FEW_COLUMNS or (columns <= MOST_COLUMNS and tree_cost < scan_cost)
 
 
-def choose_engine(points: Points, queries: float) -> tuple[Engine, float]:
-    """The engine for so many queries, and the number of them from which another may be better."""
+def choose_engine(points: Points, queries: float, present: Engine | None) -> tuple[Engine, float]:
+    """The engine for so many queries, and the number of them from which another may be better.
+
+    `present` is one that was built on these points for fewer queries. It is kept if a new one would be like it.
+    """
     rows, columns = points.count, points.columns
     if points.geometry.space == Space.BIT_RATIO:
         return Bits(points), math.inf
@@ -118,8 +123,8 @@ def choose_engine(points: Points, queries: float) -> tuple[Engine, float]:
         visited = float(min(rows, 50 * 2 ** min(columns, 30)))
         tree = prefers_tree(columns, _tree_cost(visited, columns), rows * _scan_cost(columns) + SCAN_TOLL)
         return Tree(points, visited) if tree else Scan(points, FEW_ROWS), math.inf
-    survey, gated = Survey(points), wants_gate(points)
-    pair_cost = (columns + GATE_TOLL) / TARGET.byte_products if gated else _scan_cost(columns)
+    survey, gated = Survey(points), _wants_gate(points)
+    pair_cost = _gate_cost(columns) if gated else _scan_cost(columns)
     block_rows, scan_cost = _block_rows(survey, rows, columns, pair_cost)
     visited, share = rows * survey.leaf_share(LEAF_ROWS), survey.block_share(block_rows)
     if prefers_tree(columns, _tree_cost(visited, columns), scan_cost):
@@ -128,46 +133,20 @@ def choose_engine(points: Points, queries: float) -> tuple[Engine, float]:
         return Scan(points, block_rows), EARNING_PASSES / share
     # Until the queries dwarf any preparation, many more of them may earn a wider gate.
     later = 16 * queries if queries * share < 8 * EARNING_PASSES else math.inf
-    if rotated := choose_rotation(points, share, pair_cost, queries):
-        guides = rotated[0].applied_to(points)
-        block_rows = _block_rows(Survey(guides), rows, guides.columns + columns // 4, rotated[1])[0]
-        return Scan(points, block_rows, guides, rotated[0]), later
-    return Scan(points, block_rows, points if gated else None), later
+    rotation, cost = choose_rotation(points, share, pair_cost, queries) or (None, pair_cost)
+    if isinstance(present, Scan) and present.gate_columns == (rotation.factor.columns if rotation else columns * gated):
+        return present, later
+    if rotation is None:
+        return Scan(points, block_rows, points if gated else None), later
+    guides = rotation.applied_to(points)
+    return Scan(
+        points, _block_rows(Survey(guides), rows, guides.columns + columns // 4, cost)[0], guides, rotation
+    ), later
 
 
 def gpu_package() -> Any:
     """The GPU engine is an optional layer above this one, loaded only when a device is asked for."""
     return import_module("knearest.gpu")
-
-
-class Plan:
-    """The engine for the given `rows` of `data` (or all) and so many `queries`, and an account of its searches."""
-
-    def __init__(
-        self,
-        data: np.ndarray,
-        rows: np.ndarray | None,
-        geometry: Geometry | None,
-        device: str,
-        queries: float,
-        threads: int,
-    ) -> None:
-        self.data, self.queries, self.most_queries, self.tail_work = data, 0, math.inf, 0
-        self.engine: Engine
-        if geometry is not None:
-            if device != "cpu":
-                self.engine = gpu_package().make_engine(Points(data, rows, geometry, threads, keep=False), device)
-                return
-            with suppress(OutOfRangeError):
-                queries = queries if waits_for_queries(data, geometry, device) else math.inf
-                self.engine, self.most_queries = choose_engine(Points(data, rows, geometry, threads), queries)
-                return
-        self.engine = Plain(np.arange(len(data)) if rows is None else rows, data.shape[1])
-
-    def is_outgrown(self, queries: int, tail_work: int) -> bool:
-        """Count a search, and its work on rows added since. Whether all so far would have paid for a new plan."""
-        self.queries, self.tail_work = self.queries + max(queries, FEW_QUERIES), self.tail_work + tail_work
-        return self.queries > self.most_queries or self.tail_work > len(self.data) * (self.data.shape[1] + 32) * 768
 
 
 def choose_sparse_engine(data: Any, rows: np.ndarray, geometry: Geometry | None) -> Engine:

@@ -81,7 +81,8 @@ class Trial:
         witnesses, teachers = min(1024, points.count // 32), min(2048, 16 * most, points.count // 8)
         sample = points.sample(PROBES + witnesses + teachers)
         self.centre = np.sort(sample[:33], axis=0)[16].astype(np.float64)
-        offsets = np.subtract(sample, self.centre, dtype=np.promote_types(sample.dtype, np.float32))
+        with np.errstate(over="ignore"):
+            offsets = np.subtract(sample, self.centre, dtype=np.promote_types(sample.dtype, np.float32))
         sample = offsets.clip(-EDGE, EDGE, out=offsets).astype(np.float32, copy=False)
         self.witnesses, self.rows, sample = sample[teachers:], points.count, sample[:teachers]
         # Scaled alike, so that no outlier claims an axis.

@@ -61,7 +61,7 @@ class Scan(Engine):
         self.geometry, self.splits, self.rotation = points.geometry, cells.splits, rotation
         self.width, self.work_a_query = padded(points.columns, LANES), points.count * (fine.line_bytes + SCREEN_TOLL)
         self.best_batch = min(max(2**18 // coarse.line_bytes, 96), 384) // TILE_QUERIES * TILE_QUERIES
-        self.search = searcher(screen)
+        self.search, self.gate_columns = searcher(screen), guides.columns if guides else 0
 
     def guides_of(self, points: np.ndarray) -> np.ndarray:
         return self.rotation.project(points) if self.rotation else points

@@ -29,8 +29,8 @@ class Blocks(NamedTuple):
     boxes: np.ndarray  # (nodes, 3, padded columns): the low corner, the high corner and the centre
     units: np.ndarray
     extremes: np.ndarray
-    codes: np.ndarray  # (tiles, line_bytes × rows of a tile)
-    terms: np.ndarray  # (tiles, terms, rows of a tile)
+    codes: np.ndarray  # flat: for each tile, line_bytes × its rows
+    terms: np.ndarray  # flat: for each tile, its rows' first terms and then their second
 
 
 class Layout(NamedTuple):

@@ -41,7 +41,7 @@ class Account(NamedTuple):
 
     waste: float
     resting: int  # the gate's tiles that are still to be skipped, the present one included
-    opened: bool  # whether any visitor may have passed the present one
+    any_passed: bool  # whether any visitor may have passed the present one
 
 
 @step
@@ -57,8 +57,8 @@ def encode(
 
 
 @step
-def _pass_gate(layout: Layout, tile: int, visitors: Visitors, present: int) -> Any:
-    """Write each visitor's verdict on a tile of the gate. Returns the AND of the verdicts, or less."""
+def _pass_gate(layout: Layout, tile: int, visitors: Visitors, present: int) -> bool:
+    """Write each visitor's verdict on a tile of the gate. Returns False only if none passed."""
     size, lines, verdicts = layout.guide.line_bytes, pointer(visitors.gate_tiles, 0), pointer(visitors.verdicts, 0)
     rows, groups, leader = pointer(layout.guide.codes, tile * GATE_ROWS * size), size // GATE_GROUP, 0
     while leader + FEW < present:
@@ -67,7 +67,7 @@ def _pass_gate(layout: Layout, tile: int, visitors: Visitors, present: int) -> A
     common = 0 if leader else -1
     for member in range(present - leader):
         common &= _run_gate_for_one(rows, pointer(lines, member), groups, pointer(verdicts, leader + member))
-    return common
+    return common != -1
 
 
 @step
@@ -89,12 +89,12 @@ def list_for(
 
     Tiles come in order, starting at one that begins a tile of the gate.
     """
-    waste, resting, opened = account
+    waste, resting, any_passed = account
     if tile % GATE_PARTS == 0:
         waste, resting = (MOST_WASTE - 1, REST) if waste > MOST_WASTE else (waste, max(0, resting - 1))
         if not resting:
-            opened = _pass_gate(layout, layout.guide.first_tiles[node] + tile // GATE_PARTS, visitors, present) != -1
+            any_passed = _pass_gate(layout, layout.guide.first_tiles[node] + tile // GATE_PARTS, visitors, present)
     if resting:
-        return EVERYONE, Account(waste, resting, opened)
-    count = _list_passers(visitors, present, tile % GATE_PARTS) if opened else 0
-    return count, Account(max(0.0, waste + layout.gate_share + count / present - 1), 0, opened)
+        return EVERYONE, Account(waste, resting, any_passed)
+    count = _list_passers(visitors, present, tile % GATE_PARTS) if any_passed else 0
+    return count, Account(max(0.0, waste + layout.gate_share + count / present - 1), 0, any_passed)

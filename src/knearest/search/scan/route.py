@@ -75,7 +75,7 @@ def _admit(
 
 @cache
 def searcher(screen: Screen) -> Compiled:
-    visit = visits.visiter(screen)
+    visit = visits.visit_step(screen)
 
     def search(layout: Layout, collector: Collector, queries: Queries, route: np.ndarray, visitors: Visitors) -> None:
         count, account = len(queries.homes), gating.Account(0.0, 0, False)

@@ -25,7 +25,7 @@ GAIN, BASE, GATE_TERMS, NUMBERS = 0, 1, 2, 5
 class Visitors(NamedTuple):
     """Scratch with room for a whole batch. It holds one block's visitors at a time."""
 
-    opening: int  # the most tiles in one
+    opening: int  # the most tiles that an opening may have
     queries: np.ndarray
     numbers: np.ndarray
     terms: np.ndarray  # the screen's; the last is the threshold

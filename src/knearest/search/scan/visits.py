@@ -1,4 +1,8 @@
-"""One block's visit: each tile is screened for the visitors that pass the gate, and its hits are offered."""
+"""One block's visit: each tile is screened for the visitors that pass the gate, and its hits are offered.
+
+While the visitors have no bounds yet, a block's first tiles are an *opening*: all are screened before any row is
+offered, so that the best rows go first.
+"""
 
 from typing import Any
 
@@ -96,8 +100,8 @@ def _encoder(screen: Screen) -> Any:
     return step(specialized(encode_listed, screen.rows.name))
 
 
-def visiter(screen: Screen) -> Any:
-    """The step that offers a block's rows to its visitors. If they have no bounds yet, it starts with an opening."""
+def visit_step(screen: Screen) -> Any:
+    """The step that offers a block's rows to its visitors."""
     encode_listed, sift = _encoder(screen), _sifter(screen)
 
     def visit(
@@ -117,14 +121,15 @@ def visiter(screen: Screen) -> Any:
             count, first = EVERYONE, tile * TILE_ROWS
             if layout.gated and tile >= opening:
                 count, account = gating.list_for(layout, node, tile, visitors, present, account)
-            if count != EVERYONE or not everyone_listed:
-                everyone_listed = count == EVERYONE
-                if not count:
-                    continue
-                for visitor in range(present if everyone_listed else 0):
+            same_list, everyone_listed = everyone_listed and count == EVERYONE, count == EVERYONE
+            if not count:
+                continue
+            if everyone_listed:
+                count = present
+                for visitor in range(0 if same_list else present):
                     visitors.listed[visitor] = visitor
-                encode_listed(frame, collector, points, visitors, present if everyone_listed else count)
-            count = present if everyone_listed else count
+            if not same_list:
+                encode_listed(frame, collector, points, visitors, count)
             lower = pointer(visitors.lower, first * len(visitors.queries) if tile < opening else 0)
             sift(layout, frame, layout.screen.first_tiles[node] + tile, visitors, count, lower)
             if tile >= opening:

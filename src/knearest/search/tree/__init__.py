@@ -1,6 +1,6 @@
 """The tree engine, for rows that fill few dimensions."""
 
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -8,9 +8,9 @@ from knearest.search.collector import Collector
 from knearest.search.coordinates import Points
 from knearest.search.engine import Engine, check_range, padded
 from knearest.search.partition import for_cells, partition
-from knearest.search.tree import lanes, packets
+from knearest.search.tree import packets
 from knearest.search.tree.climb import MOST_COLUMNS, search_singly
-from knearest.search.tree.leaves import BOX_LANES, LANES, Leaves, enclose, encode
+from knearest.search.tree.leaves import BOX_LANES, LEAF_LANES, Leaves, enclose, encode
 
 __all__ = ["LEAF_ROWS", "MOST_COLUMNS", "Tree"]
 
@@ -21,7 +21,7 @@ ROWS_A_SAMPLE = 16  # of the sample that places the splits
 
 
 class Tree(Engine):
-    best_batch, most_slots = 16384, lanes.LANES
+    best_batch, most_slots = 16384, packets.LANES
     batch_bytes = 2**21  # its queries are quick, so their lines had better stay in cache
 
     def __init__(self, points: Points, visited: float) -> None:
@@ -37,20 +37,21 @@ class Tree(Engine):
             columns,
             int(geometry.space),
             geometry.faithful,
-            1.0,
             np.zeros((nodes, 2, self.width)),
             np.zeros((nodes, 2)),
-            np.zeros(count * columns + LANES, np.uint16),
+            np.zeros(count * columns + LEAF_LANES, np.uint16),
         )
         for_cells(points, cells, partial(encode, self.leaves))
         enclose(cells.splits.child, self.leaves.boxes, columns)
         check_range(self.leaves.boxes[0])
-        low, high = self.leaves.boxes[0]
-        self.leaves = self.leaves._replace(extent=max(float((high - low).max()), float(self.leaves.steps.max(0)[0])))
+
+    @cached_property
+    def extent(self) -> float:
+        return packets.extent_of(self.leaves)
 
     def collect(self, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
-        if packets.may_serve(self.leaves, collector, homes):
-            packets.packet_searcher(self.leaves.space)(self.leaves, collector, points, homes)
+        if packets.may_serve(self.leaves, collector, homes) and self.extent:
+            packets.packet_searcher(self.leaves.space)(self.leaves, self.extent, collector, points, homes)
             if collector.states["found"].all():
                 return
         search_singly(self.leaves, collector, points, homes)

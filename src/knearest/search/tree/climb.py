@@ -39,7 +39,7 @@ from knearest.search.collector import (
 from knearest.search.partition import MAX_DEPTH, add_gaps, box_cost
 from knearest.search.tree.leaves import (
     BOX_LANES,
-    LANES,
+    LEAF_LANES,
     Leaves,
     Margins,
     cut_for,
@@ -58,19 +58,19 @@ STACK = MAX_DEPTH + 2
 # lies in lane i // 4 of quarter i % 4, so moving every value up a place shuffles only one quarter.
 CEILINGS = 32
 PLACES = np.array([4 * (position % 8) + position // 8 for position in range(CEILINGS)], np.float32)
-LANE_NUMBERS = np.arange(LANES, dtype=np.int32)
+LANE_NUMBERS = np.arange(LEAF_LANES, dtype=np.int32)
 ONE_PLACE_UP = lane_list([CEILINGS, *range(24, 31), *range(24)])
 
 
 @step
 def _scan_rows(space: int, codes: Any, count: int, columns: int, local: Any, rows: int, costs: Any) -> Any:
     """Write the costs, in steps, of `rows` rows of a leaf that has `count`. Returns the least in each lane."""
-    least = splat(np.float32(np.inf), LANES)
-    for at in range(0, rows, LANES):
-        sums = splat(np.float32(0), LANES)
+    least = splat(np.float32(np.inf), LEAF_LANES)
+    for at in range(0, rows, LEAF_LANES):
+        sums = splat(np.float32(0), LEAF_LANES)
         for axis in range(columns):
-            sums = add_gaps(space, sums, convert(load(codes, axis * count + at, LANES), np.float32) - local[axis])
-        sums = where(load(LANE_NUMBERS, 0, LANES) < rows - at, sums, np.inf)
+            sums = add_gaps(space, sums, convert(load(codes, axis * count + at, LEAF_LANES), np.float32) - local[axis])
+        sums = where(load(LANE_NUMBERS, 0, LEAF_LANES) < rows - at, sums, np.inf)
         store(costs, at, sums)
         least = minimum(least, sums)
     return least

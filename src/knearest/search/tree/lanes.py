@@ -33,10 +33,10 @@ from knearest.compiled.vector import (
 )
 from knearest.metrics.geometry import Space
 from knearest.search.partition import MAX_DEPTH, add_gaps
-from knearest.search.tree.leaves import BOX_LANES, Leaves
-from knearest.search.tree.leaves import LANES as PIECE
+from knearest.search.tree.leaves import BOX_LANES, LEAF_LANES, Leaves
 
 LANES = max(8, TARGET.lanes)
+PIECE = LEAF_LANES  # rows between two updates of the reach
 MOST_COLUMNS, MOST_K = 16, 64
 LISTED = 1024
 PLACE_BITS, KEY_ROUNDING = np.int32(LISTED - 1), LISTED * 2.0**-23

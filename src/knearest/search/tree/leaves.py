@@ -18,7 +18,7 @@ from knearest.compiled.vector import convert, lane_count, largest, smallest, spl
 from knearest.metrics.geometry import Space
 from knearest.search.partition import Cells, fetch_row
 
-LANES = 32  # rows scanned at a time: enough registers to hide the latency of each column's sum
+LEAF_LANES = 32  # rows scanned at a time: enough registers to hide the latency of each column's sum
 BOX_LANES, STEPS = 4, 65535
 NEAR_DELTA, FAR_DELTA = 2e-4, 2e-6  # δ is best near e / a
 
@@ -28,7 +28,6 @@ class Leaves(NamedTuple):
     columns: int
     space: int
     faithful: bool
-    extent: float  # of the longest side of the root's box, or of the longest step
     boxes: np.ndarray  # (nodes, 2, padded columns)
     steps: np.ndarray  # for each leaf, the length of a step and its inverse
     codes: np.ndarray  # each leaf's (columns, rows), at its start × columns
@@ -114,7 +113,7 @@ def kth_least(values: Any, k: int) -> float:
     """Of a float32 vector. Given the least cost in each lane, it is a quick ceiling on the k-th cost."""
     if k == 1:
         return smallest(values)
-    lanes, below = scratch(np.float32, LANES), splat(np.int32(0), values)
+    lanes, below = scratch(np.float32, LEAF_LANES), splat(np.int32(0), values)
     store(lanes, 0, values)
     for at in range(lane_count(values)):
         below += convert(lanes[at] < values, np.int32)

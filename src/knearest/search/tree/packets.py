@@ -5,7 +5,7 @@ Queries that it cannot serve are left with nothing found, for `climb`.
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from knearest.search.tree.leaves import BOX_LANES, Leaves
 FEWEST_IN_BATCH = 768  # smaller jobs do not wait for another kernel to compile
 SHORTEST_RUN, LONGEST_RUN = 4 * LANES, 2048  # queries from adjacent leaves that are cut into packets together
 FARTHEST, NO_REACH = 1e15, 1e18  # in extents of the tree; a query beyond the first could overflow float32
+# What float32 may add to a distance: a share of the query's coordinates; and, in extents, the floor that TINY sets.
+COORDINATE_ROUNDING, LEAST_ERROR = 2.0**-20, 1e-17
 LEAF_EFFORT = 1000
 QUERIES, RUN_ROOM, HALVINGS = MOST_COLUMNS * LANES, LONGEST_RUN + SHORT, LONGEST_RUN.bit_length()
 
@@ -32,7 +34,7 @@ def crowding(columns: int) -> int:
     return max(LANES, columns * columns // 2)
 
 
-_crowding = step(crowding)
+_crowding = step(crowding)  # the same, for the kernel
 
 
 def may_serve(leaves: Leaves, collector: Collector, homes: np.ndarray) -> bool:
@@ -40,6 +42,20 @@ def may_serve(leaves: Leaves, collector: Collector, homes: np.ndarray) -> bool:
     if len(homes) < FEWEST_IN_BATCH or leaves.columns > MOST_COLUMNS or collector.k > lanes.MOST_K:
         return False
     return leaves.faithful and int(np.count_nonzero(homes[1:] != homes[:-1])) * crowding(leaves.columns) < len(homes)
+
+
+def extent_of(leaves: Leaves) -> float:
+    """The unit of a packet's coordinates; or 0 if a far outlier makes it too coarse for the usual leaf."""
+    (low, high), steps = leaves.boxes[0], leaves.steps[leaves.steps[:, 0] > 0, 0]
+    extent = float(max((high - low).max(), steps.max()))
+    return extent if extent * LEAST_ERROR < np.quantile(steps, 0.75) else 0.0
+
+
+class Landmark(NamedTuple):
+    """A point, and a reach from it that holds k rows. By the triangle inequality, it gives the next packet a reach."""
+
+    point: Any
+    reach: float
 
 
 @step
@@ -95,15 +111,20 @@ def _hand_over(collector: Collector, packet: Packet, progress: Progress, tags: A
 
 @step
 def _serve(
-    space: int, leaves: Leaves, collector: Collector, points: np.ndarray, homes: Any, tags: Any, count: int, last: Any
-) -> None:
-    """Search for one packet.
-
-    `last` holds a distance and a point that has k rows within it, which by the triangle inequality gives a first reach.
-    """
+    space: int,
+    leaves: Leaves,
+    scale: float,
+    collector: Collector,
+    points: np.ndarray,
+    homes: Any,
+    tags: Any,
+    count: int,
+    last: Landmark,
+) -> Landmark:
+    """Search for one packet."""
     queries, hull = scratch(np.float32, QUERIES), scratch(np.float32, CORNERS)
     limits, slacks = scratch(np.float32, LANES), scratch(np.float32, LANES)
-    origin, scale, columns = _point_of(points, tags, count // 2), 1 / leaves.extent, leaves.columns
+    origin, columns = _point_of(points, tags, count // 2), leaves.columns
     for slot in range(LANES):  # spare lanes repeat the last query
         at = min(slot, count - 1)
         state, point = begin(collector, tags[at] & LOW_HALF), _point_of(points, tags, at)
@@ -112,24 +133,23 @@ def _serve(
         for axis in range(columns):
             queries[axis * LANES + slot] = (point[axis] - origin[axis]) * scale
             if not abs(point[axis] - pointer(leaves.boxes, 0)[axis]) * scale < FARTHEST:
-                return
+                return last
     sizes = from_last = splat(np.float32(0), LANES)
     for axis in range(columns):
         values = load(queries, axis * LANES, LANES)
         hull[2 * axis], hull[2 * axis + 1], sizes = smallest(values), largest(values), sizes + magnitude(values)
-        from_last = add_gaps(space, from_last, values - (last[1 + axis] - origin[axis]) * scale)
-    error, slack = fma(sizes, 2.0**-20, 1e-17), load(slacks, 0, LANES)
+        from_last = add_gaps(space, from_last, values - (last.point[axis] - origin[axis]) * scale)
+    error, slack = fma(sizes, COORDINATE_ROUNDING, LEAST_ERROR), load(slacks, 0, LANES)
     lists = scratch(np.float32, COSTS), scratch(np.int32, LISTED), scratch(np.int32, KEYS)
     packet = Packet(space, columns, collector.k, scale, origin, queries, hull, error, slack, *lists)
-    reach = minimum(lanes.distance_of(space, from_last) + last[0] + slack + error, load(limits, 0, LANES))
+    reach = minimum(lanes.distance_of(space, from_last) + last.reach + slack + error, load(limits, 0, LANES))
     home = np.int64(homes[tags[count // 2] & LOW_HALF])
     progress, scanned = lanes.walk(leaves, packet, home, fma(reach, 1 + 2 * lanes.ROUNDING, 2 * error))
-    if progress.listed <= LISTED:
-        _hand_over(collector, packet, progress, tags, count)
-        last[0] = lane(lanes.ceiling_of(packet, progress.coarsest), count // 2)
-        for axis in range(columns):
-            last[1 + axis] = origin[axis]
     spend(collector, scanned * LEAF_EFFORT)
+    if progress.listed > LISTED:
+        return last
+    _hand_over(collector, packet, progress, tags, count)
+    return Landmark(origin, np.float64(lane(lanes.ceiling_of(packet, progress.coarsest), count // 2)))
 
 
 @step
@@ -146,11 +166,9 @@ def _next_run(homes: np.ndarray, first: int, tags: Any) -> tuple[int, int]:
 
 @cache
 def packet_searcher(space: int) -> Compiled:
-    def search(leaves: Leaves, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
+    def search(leaves: Leaves, extent: float, collector: Collector, points: np.ndarray, homes: np.ndarray) -> None:
         tags, spare, ends = scratch(np.int64, RUN_ROOM), scratch(np.int64, RUN_ROOM), scratch(np.int64, HALVINGS)
-        first, last = 0, scratch(np.float64, CORNERS)
-        for axis in range(1 + leaves.columns):
-            last[axis] = 0.0 if axis else np.inf
+        first, last = 0, Landmark(pointer(leaves.boxes, 0), np.inf)
         while first < len(homes):
             ends[0], distinct = _next_run(homes, first, tags)
             start, size, first = 0, np.int64(2 * ends[0] >= distinct * _crowding(leaves.columns)), first + ends[0]
@@ -159,7 +177,7 @@ def packet_searcher(space: int) -> Compiled:
                 if count > LANES:
                     ends[size], size = start + _halve(points, part, count, spare), size + 1
                 else:
-                    _serve(space, leaves, collector, points, pointer(homes, 0), part, count, last)
+                    last = _serve(space, leaves, 1 / extent, collector, points, pointer(homes, 0), part, count, last)
                     start, size = start + count, size - 1
 
     return fixed_kernel(specialized(search, str(space)))
