@@ -13,6 +13,7 @@ from numba.core.ccallback import CFunc
 
 from knearest.compiled.cache import KernelCache
 from knearest.compiled.jit import OPTIONS, operation, specialized, step
+from knearest.compiled.lean import LeanCompiler
 from knearest.compiled.memory import CACHE_LINE, prefetch, reinterpret
 from knearest.compiled.stopping import checkpoint
 from knearest.compiled.threads import run_sheltered
@@ -43,7 +44,7 @@ def _compile(definition: Callable[..., Any], dtype: np.dtype) -> Any:
                 )
 
     specialized(measure, f"{definition.__name__}_{dtype.name}").__module__ = definition.__module__
-    compiled: Any = CFunc(measure, (ARGUMENTS, types.none), {}, dict(OPTIONS))
+    compiled: Any = CFunc(measure, (ARGUMENTS, types.none), {}, dict(OPTIONS), LeanCompiler)
     compiled._cache = KernelCache(measure)
     run_sheltered(compiled.compile)
     return compiled

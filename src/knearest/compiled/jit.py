@@ -12,11 +12,11 @@ from typing import Any
 import numba
 from numba import types
 from numba.core import cgutils, compiler
-from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from knearest.compiled.cache import KernelCache
+from knearest.compiled.lean import LeanCompiler, LinkOnlyLibrary, Whole, as_received
 from knearest.compiled.threads import run_sheltered
 
 OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -26,7 +26,7 @@ Compiled = Callable[..., Any]
 
 def kernel(function: Compiled) -> Compiled:
     """A function that Python calls. It releases the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=LeanCompiler, **OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
     dispatcher.compile = partial(run_sheltered, dispatcher.compile)
     return dispatcher
@@ -106,22 +106,6 @@ def unrolled(body: Any) -> Any:
     return operation(each)
 
 
-class _LinkOnlyLibrary(JITCodeLibrary):
-    """Code that is optimized and assembled only as part of the kernels that call it.
-
-    Numba would do both for every callee, and again at each level above it, which doubles the first run's wait.
-    """
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
 def _callee(function: Compiled, forceinline: bool) -> Compiled:
     @cache
     def compile_for(*arguments: Any) -> Any:
@@ -130,19 +114,22 @@ def _callee(function: Compiled, forceinline: bool) -> Compiled:
         cpu_target.options.parse_as_flags(flags, {"nopython": True, "boundscheck": None, **only_code, **OPTIONS})
         flags.no_compile = True
         context = cpu_target.target_context
-        library = _LinkOnlyLibrary(context.codegen(), function.__qualname__)
-        return compiler.compile_extra(cpu_target.typing_context, context, function, arguments, None, flags, {}, library)
+        library = LinkOnlyLibrary(context.codegen(), function.__qualname__)
+        return compiler.compile_extra(
+            cpu_target.typing_context, context, function, arguments, None, flags, {}, library, LeanCompiler
+        )
 
     @wraps(function)
     def call(*given: Any) -> Any:
-        compiled = compile_for(*map(types.unliteral, given))  # not once for each constant that it is called with
+        compiled = compile_for(*map(as_received, given))
 
         def emit(context: Any, builder: Any, *values: Any) -> Any:
             context.add_linking_libs([compiled.library])
-            casts = zip(values, given, compiled.signature.args, strict=True)
-            return context.call_internal(
-                builder, compiled.fndesc, compiled.signature, [context.cast(builder, *c) for c in casts]
-            )
+            arguments = [
+                value if isinstance(wanted, Whole) else context.cast(builder, value, kind, wanted)
+                for value, kind, wanted in zip(values, given, compiled.signature.args, strict=True)
+            ]
+            return context.call_internal(builder, compiled.fndesc, compiled.signature, arguments)
 
         return compiled.signature.return_type, emit
 
