@@ -8,7 +8,9 @@ from oracle import all_distances, assert_nearest, check_index
 from shapes import SHAPES, problem
 
 from knearest import Index
+from knearest.metrics.geometry import Geometry, Space
 from knearest.search import plan, planner
+from knearest.search.coordinates import Points
 from knearest.search.rotation import Trial
 from knearest.search.scan import Scan
 from knearest.search.tree import Tree, packets
@@ -68,6 +70,14 @@ def test_packets_stand_back_where_an_outlier_would_blur_them(outlier, served):
     X = np.random.default_rng(0).random((4000, 2))
     X[7, 0] = outlier
     assert bool(check_index(X, X[:20], "euclidean", [3])._store.plan.engine.extent) == served
+
+
+def test_noise_is_not_rotated_however_many_its_rows():
+    noise = np.random.default_rng(0).standard_normal((2**15, 64), np.float32)
+    points = Points(noise, None, Geometry(Space.L2), 1)
+    sample = points.sample(4096)
+    points.count, points.sample = 2 * 10**6, lambda size: sample[:size]
+    assert planner.choose_rotation(points, 1.0, 1.4, np.inf) is None
 
 
 def test_the_gate_is_as_narrow_as_the_data_allows(gates):

@@ -73,7 +73,7 @@ class Whole(types.NamedTuple):
 
     def __init__(self, plain: Any) -> None:
         super().__init__(plain.types, plain.instance_class)
-        self.name = f"Whole{self.name}"
+        self.name = f"Whole{plain.name}"
 
 
 @register_model(Whole)

@@ -99,10 +99,13 @@ def choose_rotation(points: Points, share: float, pair_cost: float, queries: flo
         trial = Trial(points, int(widths[-1]))
         costs = _gated_cost(widths, columns, trial.survivors(), share)
         totals = costs + widths * (columns / 10 + 12) / passes  # with projecting and encoding the rows
-        if trial.is_flat() or costs.min() < 1.5 * _gate_cost(tried + AXES_TOGETHER):
+        if trial.is_flat(widths[-1]) or costs.min() < 1.5 * _gate_cost(tried + AXES_TOGETHER):
             break  # more axes would gain little
     best = int(totals.argmin())
-    return (trial.rotation(int(widths[best])), float(costs[best])) if totals[best] < GATE_GAIN * pair_cost else None
+    # On flat data the rows that pass share no tiles, and the estimate, which assumes that they do, is far too low.
+    if totals[best] > GATE_GAIN * pair_cost or trial.is_flat(widths[best]):
+        return None
+    return trial.rotation(int(widths[best])), float(costs[best])
 
 
 def prefers_tree(columns: int, tree_cost: float, scan_cost: float) -> bool:
@@ -139,9 +142,7 @@ def choose_engine(points: Points, queries: float, present: Engine | None) -> tup
     if rotation is None:
         return Scan(points, block_rows, points if gated else None), later
     guides = rotation.applied_to(points)
-    return Scan(
-        points, _block_rows(Survey(guides), rows, guides.columns + columns // 4, cost)[0], guides, rotation
-    ), later
+    return Scan(points, _block_rows(Survey(guides), rows, guides.columns + columns, cost)[0], guides, rotation), later
 
 
 def gpu_package() -> Any:

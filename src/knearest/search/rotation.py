@@ -91,10 +91,11 @@ class Trial:
         with one_blas_thread():
             self.projected = self.witnesses @ self.axes.T
 
-    def is_flat(self) -> bool:
-        """Whether the axes hold hardly more of the variance than any others would."""
-        held, whole = (np.einsum("ij,ij->i", lines, lines) for lines in (self.projected, self.witnesses))
-        return bool(np.median(held / (whole + 1e-30)) < 1.25 * len(self.axes) / self.axes.shape[1])
+    def is_flat(self, axes: int) -> bool:
+        """Whether the first so many axes hold hardly more of the variance than any others would."""
+        held, whole = (np.einsum("ij,ij->i", lines, lines) for lines in (self.projected[:, :axes], self.witnesses))
+        share = axes / self.axes.shape[1]
+        return bool(np.median(held / (whole + 1e-30)) < share * (1 + 0.3 * (1 - share)))
 
     def survivors(self) -> np.ndarray:
         """The share of rows that the first 16, 32, ... axes would fail to rule out in a usual search."""
