@@ -2,11 +2,14 @@
 
 import gc
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from numba import types
+from llvmlite.binding import Target
+from numba import config, types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
+from numba.core.llvm_bindings import create_pass_builder
 from numba.extending import models, register_model
 
 # These serve features that no kernel uses (`with`, inner functions, array expressions, ...), but take time.
@@ -23,6 +26,15 @@ IDLE_PASSES = {
 }
 
 
+@cache
+def _machine_for(codegen: Any) -> Any:
+    """The processor as the optimizer is to see it. With AVX-512 it would gather and scatter, which is far slower."""
+    triple, name, features = codegen.magic_tuple()
+    if triple.startswith("x86_64"):
+        features = ",".join(filter(None, [features, "+prefer-no-gather", "+prefer-no-scatter"]))
+    return Target.from_triple(triple).create_target_machine(name, features, config.OPT)
+
+
 class _KernelLibrary(JITCodeLibrary):
     """Optimized once. Numba would do so three times, in part to prune reference counts, of which kernels have none."""
 
@@ -30,8 +42,8 @@ class _KernelLibrary(JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        builder = create_pass_builder(_machine_for(self._codegen), opt=config.OPT, loop_vectorize=True)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
 class LeanCompiler(compiler.CompilerBase):
