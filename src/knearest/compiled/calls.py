@@ -14,7 +14,7 @@ from numba.core.ccallback import CFunc
 from knearest.compiled.cache import KernelCache
 from knearest.compiled.jit import OPTIONS, operation, specialized, step
 from knearest.compiled.lean import LeanCompiler
-from knearest.compiled.memory import CACHE_LINE, prefetch, reinterpret
+from knearest.compiled.memory import CACHE_LINE, fetch, reinterpret
 from knearest.compiled.stopping import checkpoint
 from knearest.compiled.threads import run_sheltered
 
@@ -35,9 +35,7 @@ def _compile(definition: Callable[..., Any], dtype: np.dtype) -> Any:
         for at in range(-ahead, count):
             if ahead and at + ahead < count:
                 coming = reinterpret(rows + (chosen[at + ahead] & ROW_BITS) * row_bytes, np.uint8)
-                for offset in range(0, min(row_bytes, LOOKAHEAD_BYTES), CACHE_LINE):
-                    prefetch(coming, offset)
-                prefetch(coming, row_bytes - 1)
+                fetch(coming, min(row_bytes, LOOKAHEAD_BYTES))
             if at >= 0:
                 out[at] = distance(
                     query, reinterpret(rows + (chosen[at] & ROW_BITS) * row_bytes, kind), columns, parameters

@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from knearest.compiled.jit import operation
-from knearest.compiled.vector import I8, I32, I64, Vector, call_llvm, lanes_of
+from knearest.compiled.jit import operation, step
+from knearest.compiled.vector import I8, I32, I64, Vector, call_llvm, lanes_of, repeat
 
 CACHE_LINE = 64
 
@@ -63,6 +63,21 @@ def load(source: Any, position: Any, lanes: Any) -> Any:
         at = context.cast(builder, at, position, types.intp)
         pointer = element_pointer(context, builder, source, data, at, I64(vector.lanes))
         return builder.load(builder.bitcast(pointer, context.get_value_type(vector).as_pointer()), align=1)
+
+    return vector, emit
+
+
+@operation
+def load_first(source: Any, position: Any, lanes: Any, count: Any) -> Any:
+    """As `load`, but only the first `count` lanes (at least one) are read, and the rest are zero."""
+    vector = Vector(source.dtype, lanes_of(lanes))
+
+    def emit(context: Any, builder: Any, data: Any, at: Any, _: Any, used: Any) -> Any:
+        kind, numbers = context.get_value_type(vector), ir.VectorType(I32, vector.lanes)(list(range(vector.lanes)))
+        mask = builder.icmp_signed("<", numbers, repeat(builder, builder.trunc(used, I32), vector.lanes))
+        address = builder.bitcast(element_pointer(context, builder, source, data, at, used), kind.as_pointer())
+        name = f"llvm.masked.load.v{vector.lanes}{kind.element.intrinsic_name}.p0"
+        return call_llvm(builder, name, kind, address, I32(1), mask, kind(None))
 
     return vector, emit
 
@@ -125,3 +140,16 @@ def prefetch(source: Any, position: Any) -> Any:
         )
 
     return types.none, emit
+
+
+@operation
+def _per_line(source: Any) -> Any:
+    return types.intp, lambda context, builder, _: I64(8 * CACHE_LINE // source.dtype.bitwidth)
+
+
+@step
+def fetch(start: Any, count: int) -> None:
+    """Prefetch every cache line of the `count` elements at a pointer."""
+    for at in range(0, count, _per_line(start)):
+        prefetch(start, at)
+    prefetch(start, count - 1)

@@ -15,7 +15,7 @@ import numpy as np
 
 from knearest.compiled.calls import call_measurer, poll
 from knearest.compiled.jit import routine, step
-from knearest.compiled.memory import pointer, reinterpret, scratch
+from knearest.compiled.memory import pointer, prefetch, reinterpret, scratch
 from knearest.search.ordering import LOW_HALF, SHORT, arrange, kth_at_most, sort_pairs, spare_for, tag
 
 EVERY_ROW = 2**40  # a k that is never reached
@@ -132,6 +132,12 @@ def candidate(cost: float, row: int) -> int:
 def offer(collector: Collector, state: Any, slot: int, cost: float, row: int) -> None:
     candidates_of(collector, slot)[state.pending] = candidate(cost, row)
     state.pending += 1
+
+
+@step
+def foresee(collector: Collector, row: int) -> None:
+    """Start fetching a row that is likely to be measured soon."""
+    prefetch(reinterpret(collector.ruler.rows, np.uint8), row * collector.ruler.row_bytes)
 
 
 @step

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.calls import measurer_address
-from knearest.compiled.memory import frozen
+from knearest.compiled.memory import aligned_empty, frozen
 from knearest.metrics.catalog import BOOLEAN, WITH_GAPS, Metric, fit_metric
 from knearest.search.batching import chunk_starts, run_chunk
 from knearest.search.collector import Ruler
@@ -50,7 +50,8 @@ class Dense(Store):
     def from_matrix(cls, matrix: np.ndarray, options: Options, threads: int, copy: bool) -> "Dense":
         check_row_count(len(matrix))
         dtype = _stored_dtype(matrix, options.metric)
-        data = matrix if not copy and _is_ready(matrix, dtype, options.metric) else np.empty(matrix.shape, dtype)
+        kept = not copy and _is_ready(matrix, dtype, options.metric)
+        data = matrix if kept else aligned_empty(matrix.size, dtype).reshape(matrix.shape)
         _fill(matrix, data, options.metric, "X", 0, threads)
         store = cls(data, options, find_twins(data, threads))
         if not waits_for_queries(store.data, store.metric.geometry, options.device):

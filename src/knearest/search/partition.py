@@ -13,7 +13,7 @@ import numpy as np
 
 from knearest.compiled.calls import poll
 from knearest.compiled.jit import kernel, step
-from knearest.compiled.memory import CACHE_LINE, frozen, load, pointer, prefetch, reinterpret, scratch, store
+from knearest.compiled.memory import fetch, frozen, load, pointer, scratch, store
 from knearest.compiled.threads import run_spans, run_tasks
 from knearest.compiled.vector import fma, lane_count, largest, magnitude, maximum, minimum, total
 from knearest.metrics.geometry import Space
@@ -218,9 +218,7 @@ def for_cells(points: Points, cells: Cells, work: Callable[[np.ndarray, np.ndarr
 
 @step
 def fetch_row(points: np.ndarray, row: int) -> None:
-    start = reinterpret(pointer(points, row * points.shape[1]), np.uint8)
-    for offset in range(0, points.shape[1] * points.itemsize, CACHE_LINE):
-        prefetch(start, offset)
+    fetch(pointer(points, row * points.shape[1]), points.shape[1])
 
 
 @step

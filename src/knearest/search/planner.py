@@ -44,7 +44,7 @@ def _gate_cost(axes: Any) -> Any:
 
 def _gated_cost(axes: Any, columns: int, survivors: Any, share: float) -> Any:
     """As `_scan_cost`, among the `share` of rows that is looked at. Rows that pass the gate tend to share tiles."""
-    tiles = (STALENESS * survivors) ** (1 / (1 + 0.18 * math.log2(TARGET.tile_rows)))
+    tiles = (STALENESS * survivors) ** (1 / (1 + 0.045 * math.log2(TARGET.tile_rows) ** 2))
     return _gate_cost(axes) + np.minimum(tiles / share, 1) * _scan_cost(columns)
 
 

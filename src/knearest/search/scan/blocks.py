@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import Compiled, kernel, specialized, step
-from knearest.compiled.memory import aligned_zeros, load, pointer, reinterpret, scratch, store
+from knearest.compiled.memory import aligned_zeros, load, load_first, pointer, reinterpret, scratch, store
 from knearest.compiled.tiles import place_in_tile
-from knearest.compiled.vector import splat
+from knearest.compiled.vector import convert, splat
 from knearest.metrics.geometry import NORMS, Space
 from knearest.search.coordinates import Points
 from knearest.search.engine import check_range, padded
@@ -57,7 +57,13 @@ def encode_blocks(points: Points, cells: Cells, encoding: Encoding) -> Blocks:
     encode = _encoder(encoding, points.geometry.space in NORMS)
 
     def encode_cells(*task: Any) -> None:
-        encode(blocks, cells.starts, *task, np.zeros(4 * width), np.zeros(line_bytes + SPARE_BYTES, np.uint8))
+        encode(
+            blocks,
+            cells.starts,
+            *task,
+            aligned_zeros(4 * width, np.float64),
+            np.zeros(line_bytes + SPARE_BYTES, np.uint8),
+        )
 
     for_cells(points, cells, encode_cells)
     check_range(blocks.boxes)
@@ -78,9 +84,13 @@ def _median_of_three(a: float, b: float, c: float) -> float:
 
 @step
 def _widen(points: np.ndarray, line: int, point: Any) -> None:
-    row = pointer(points, line * points.shape[1])
-    for axis in range(points.shape[1]):
-        point[axis] = row[axis]
+    """Whole vectors are stored, since loading one that was stored in pieces waits for all the work before it."""
+    row, rest = pointer(points, line * points.shape[1]), points.shape[1] % LANES
+    whole = points.shape[1] - rest
+    for at in range(0, whole, LANES):
+        store(point, at, convert(load(row, at, LANES), np.float64))
+    if rest:
+        store(point, whole, convert(load_first(row, whole, LANES, rest), np.float64))
 
 
 @step

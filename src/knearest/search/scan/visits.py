@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.jit import specialized, step, unrolled
-from knearest.compiled.memory import load, pointer, store
+from knearest.compiled.memory import fetch, load, pointer, store
 from knearest.compiled.tiles import (
     GATE_PARTS,
     TILE_QUERIES,
@@ -119,6 +119,7 @@ def visit_step(screen: Screen) -> Any:
             opening = min(visitors.opening, rows // TILE_ROWS) // GATE_PARTS * GATE_PARTS
         for tile in range((rows + TILE_ROWS - 1) // TILE_ROWS):
             count, first = EVERYONE, tile * TILE_ROWS
+            fetch(pointer(members, first), TILE_ROWS)
             if layout.gated and tile >= opening:
                 count, account = gating.list_for(layout, node, tile, visitors, present, account)
             same_list, everyone_listed = everyone_listed and count == EVERYONE, count == EVERYONE

@@ -21,7 +21,7 @@ ROWS_A_SAMPLE = 16  # of the sample that places the splits
 
 
 class Tree(Engine):
-    best_batch, most_slots = 16384, packets.LANES
+    best_batch, most_slots = 6144, packets.LANES
     batch_bytes = 2**21  # its queries are quick, so their lines had better stay in cache
 
     def __init__(self, points: Points, visited: float) -> None:

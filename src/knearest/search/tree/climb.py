@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from knearest.compiled.jit import fixed_kernel, step
-from knearest.compiled.memory import load, pointer, scratch, store
+from knearest.compiled.memory import fetch, load, pointer, scratch, store
 from knearest.compiled.vector import (
     any_within,
     bits_within,
@@ -30,6 +30,7 @@ from knearest.search.collector import (
     candidate,
     candidates_of,
     finish,
+    foresee,
     is_due,
     most_pending,
     settle,
@@ -102,6 +103,7 @@ def _offer_rows(
         while hits:
             at = first + lowest_bit(hits)
             candidates[pending] = candidate(lower_bound(margins, min(costs[at], np.float32(1e38))), members[at])
+            foresee(collector, members[at])
             upper = fma(splat(costs[at], CEILINGS), gain, base)
             ceilings = minimum(ceilings, maximum(shuffle(ceilings, -np.inf, ONE_PLACE_UP), upper))
             hits, pending = hits & hits - 1, pending + 1
@@ -120,6 +122,7 @@ def _scan_leaf(
     start, per_step = np.int64(pointer(leaves.cells.starts, node)[0]), pointer(leaves.steps, 2 * node)[1]
     count = pointer(leaves.cells.starts, node)[1] - start
     spend(collector, count * columns)
+    fetch(pointer(leaves.cells.members, start), PIECE // 2)
     local, costs = scratch(np.float32, MOST_COLUMNS), scratch(np.float32, PIECE)
     for at in range(0, width, BOX_LANES):
         offsets = load(point, at, BOX_LANES) - load(leaves.boxes, 2 * node * width + at, BOX_LANES)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import Compiled, fixed_kernel, specialized, step
-from knearest.compiled.memory import load, pointer, prefetch, reinterpret, scratch, store
+from knearest.compiled.memory import load, pointer, scratch, store
 from knearest.compiled.vector import convert, fma, lane, largest, magnitude, maximum, minimum, smallest, splat
 from knearest.metrics.geometry import Space
-from knearest.search.collector import Collector, begin, candidates_of, finish, most_pending, spend, state_of
+from knearest.search.collector import Collector, begin, candidates_of, finish, foresee, most_pending, spend, state_of
 from knearest.search.ordering import LOW_HALF, SHORT, arrange, tag
 from knearest.search.partition import add_gaps
 from knearest.search.tree import lanes
@@ -85,7 +85,7 @@ def _halve(points: np.ndarray, tags: Any, count: int, spare: Any) -> int:
 @step
 def _hand_over(collector: Collector, packet: Packet, progress: Progress, tags: Any, count: int) -> None:
     """Finish each query with the rows that its lane found within reach, unless they are too many."""
-    cuts, within, ruler = scratch(np.float32, LANES), scratch(np.int32, LANES), collector.ruler
+    cuts, within = scratch(np.float32, LANES), scratch(np.int32, LANES)
     cut, counts = lanes.cost_of(packet, progress.reach + progress.coarsest), splat(np.int32(0), LANES)
     for rank in range(packet.k + 1):
         counts += convert(lanes.kept_cost(packet, rank) <= cut * (1 + 2 * lanes.KEY_ROUNDING), np.int32)
@@ -96,7 +96,7 @@ def _hand_over(collector: Collector, packet: Packet, progress: Progress, tags: A
         if within[slot] <= packet.k:
             for rank in range(within[slot]):
                 candidates[rank] = row = packet.rows[packet.keys[rank * LANES + slot] & lanes.PLACE_BITS]
-                prefetch(reinterpret(ruler.rows, np.uint8), row * ruler.row_bytes)
+                foresee(collector, row)
         else:  # more rows than are kept may tie
             pending = 0
             for place in range(progress.listed):
