@@ -75,6 +75,14 @@ def test_long_lines(metric):
     check_index(X * 3.0, X[::10] * 3.0, metric, [3])
 
 
+@pytest.mark.parametrize("columns", [1, 2, 15, 16, 127, 128, 255, 256, 257, 511, 512, 700])
+def test_counts_of_bits_carry_through_every_digit(columns):
+    rng = np.random.default_rng(columns)
+    X = rng.random((900, columns)) < rng.choice([0.02, 0.5, 0.98, 1], (900, 1))
+    for metric in ("hamming", "jaccard"):
+        check_index(X[:880], X[880:], metric, [1, 300])
+
+
 def parameters_for(metric, columns):
     rng = np.random.default_rng(4)
     weights, mixing = rng.random(columns) + 0.1, rng.normal(size=(2 * columns, columns))

@@ -7,6 +7,7 @@ A scalar operand is converted to the vector's type and repeated across its lanes
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -296,6 +297,22 @@ def any_within(vector: Any, limit: Any) -> Any:
         return builder.zext(builder.bitcast(mask, ir.IntType(count)), I32)
 
     return types.int32, emit
+
+
+@operation
+def add_bits(a: Any, b: Any, c: Any) -> Any:
+    """Add three int64 vectors bit by bit: each sum's low bit, and its carry. LLVM would miss AVX-512's two steps."""
+
+    def emit(context: Any, builder: Any, x: Any, y: Any, z: Any) -> Any:
+        if NATIVE == "avx512vnni" and a.lanes == 8:
+            ternary = partial(call_llvm, builder, "llvm.x86.avx512.pternlog.q.512", x.type)
+            carry = ternary(x, y, z, I32(0xE8))  # the truth tables of a majority, and of parity
+            return cgutils.pack_array(builder, [ternary(x, y, z, I32(0x96)), carry])
+        either = builder.xor(y, z)
+        carry = builder.or_(builder.and_(y, z), builder.and_(either, x))
+        return cgutils.pack_array(builder, [builder.xor(either, x), carry])
+
+    return types.UniTuple(a, 2), emit
 
 
 @operation

@@ -2,7 +2,7 @@
 
 A tile holds one *plane* for each column: a vector with a bit for each row. Adding up the planes of a query's true
 columns, with the carry-save adders of Harley and Seal's population count, gives `both` for every row, one plane for
-each binary digit. That takes five logical operations a plane, and nothing for the query's false columns.
+each binary digit. That takes a few logical operations a plane, and nothing for the query's false columns.
 
 With n the number of true columns, differ = n_q + n_x − 2·both and neither = columns − n_q − n_x + both. So each side of
 a metric's ratio is linear in `both` and n_x, and a bound on the ratio is a least value of `both`. Rows are sorted by
@@ -15,18 +15,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from knearest.compiled.jit import kernel, step
+from knearest.compiled.jit import kernel, step, unrolled
 from knearest.compiled.memory import aligned_zeros, frozen, load, pointer, scratch, store
 from knearest.compiled.target import TARGET
 from knearest.compiled.threads import run_spans
-from knearest.compiled.vector import bits, first_bits, lowest_bit, splat
+from knearest.compiled.vector import add_bits, bits, first_bits, lowest_bit, splat
 from knearest.search.collector import Collector, begin, finish, is_due, offer, settle, state_of
 from knearest.search.coordinates import Points, scattered
 from knearest.search.engine import Engine
 
 WORDS = max(4, TARGET.lanes // 2)  # 64-bit words in a plane
 TILE_ROWS = 64 * WORDS
-ROUND, LOW_DIGITS = 16, 4  # planes added in one round, whose digits stay in registers
+ROUND = 16  # planes that are added at a time
+LOW_DIGITS, LAP = (
+    8,
+    256,
+)  # digits that stay in registers; within so many planes, a count carries out of them once at most
 DIGIT_WORDS = 40 * WORDS
 
 
@@ -60,17 +64,10 @@ def _pack(data: np.ndarray, planes: Planes, first_tile: int, stop_tile: int, wor
 
 
 @step
-def _add(digit: Any, a: Any, b: Any) -> tuple[Any, Any]:
-    """The digit after adding two planes to it, and the carry."""
-    either = a ^ b
-    return either ^ digit, (a & b) | (either & digit)
-
-
-@step
 def _add_four(tile: Any, offsets: Any, ones: Any, twos: Any) -> tuple[Any, Any, Any]:
-    ones, first = _add(ones, load(tile, offsets[0], WORDS), load(tile, offsets[1], WORDS))
-    ones, second = _add(ones, load(tile, offsets[2], WORDS), load(tile, offsets[3], WORDS))
-    twos, carry = _add(twos, first, second)
+    ones, first = add_bits(ones, load(tile, offsets[0], WORDS), load(tile, offsets[1], WORDS))
+    ones, second = add_bits(ones, load(tile, offsets[2], WORDS), load(tile, offsets[3], WORDS))
+    twos, carry = add_bits(twos, first, second)
     return ones, twos, carry
 
 
@@ -78,29 +75,45 @@ def _add_four(tile: Any, offsets: Any, ones: Any, twos: Any) -> tuple[Any, Any, 
 def _add_eight(tile: Any, offsets: Any, ones: Any, twos: Any, fours: Any) -> tuple[Any, Any, Any, Any]:
     ones, twos, first = _add_four(tile, offsets, ones, twos)
     ones, twos, second = _add_four(tile, pointer(offsets, 4), ones, twos)
-    fours, carry = _add(fours, first, second)
+    fours, carry = add_bits(fours, first, second)
     return ones, twos, fours, carry
+
+
+@step
+def _store_digit(place: int, plane: Any, digits: Any) -> None:
+    store(digits, place * WORDS, plane)
+
+
+_store_digits = unrolled(_store_digit)
+
+
+@step
+def _digit(number: int, place: int) -> Any:
+    return splat(-(number >> place & 1), WORDS)
 
 
 @step
 def _count_both(tile: Any, offsets: Any, true: int, start: int, top: int, digits: Any) -> None:
     """Set planes 0 to `top` of `digits` to `start` + `both`, for a query with `true` columns at `offsets`."""
-    ones, twos = splat(-(start & 1), WORDS), splat(-(start >> 1 & 1), WORDS)
-    fours, eights = splat(-(start >> 2 & 1), WORDS), splat(-(start >> 3 & 1), WORDS)
+    ones, twos, fours, eights = _digit(start, 0), _digit(start, 1), _digit(start, 2), _digit(start, 3)
+    a, b, c, d = _digit(start, 4), _digit(start, 5), _digit(start, 6), _digit(start, 7)
     for digit in range(LOW_DIGITS, top + 1):
-        store(digits, digit * WORDS, splat(-(start >> digit & 1), WORDS))
-    for at in range(0, true, ROUND):
-        ones, twos, fours, first = _add_eight(tile, pointer(offsets, at), ones, twos, fours)
-        ones, twos, fours, second = _add_eight(tile, pointer(offsets, at + 8), ones, twos, fours)
-        eights, carry = _add(eights, first, second)
+        store(digits, digit * WORDS, _digit(start, digit))
+    for lap in range(0, true, LAP):
+        beyond = splat(0, WORDS)
+        for at in range(lap, min(lap + LAP, true), ROUND):
+            ones, twos, fours, first = _add_eight(tile, pointer(offsets, at), ones, twos, fours)
+            ones, twos, fours, second = _add_eight(tile, pointer(offsets, at + 8), ones, twos, fours)
+            eights, carry = add_bits(eights, first, second)
+            a, carry = a ^ carry, a & carry
+            b, carry = b ^ carry, b & carry
+            c, carry = c ^ carry, c & carry
+            d, beyond = d ^ carry, beyond | (d & carry)
         for digit in range(LOW_DIGITS, top + 1):
             plane = load(digits, digit * WORDS, WORDS)
-            store(digits, digit * WORDS, plane ^ carry)
-            carry = plane & carry
-    store(digits, 0, ones)
-    store(digits, WORDS, twos)
-    store(digits, 2 * WORDS, fours)
-    store(digits, 3 * WORDS, eights)
+            store(digits, digit * WORDS, plane ^ beyond)
+            beyond = plane & beyond
+    _store_digits((ones, twos, fours, eights, a, b, c, d), digits)
 
 
 @step
@@ -152,7 +165,7 @@ def _search(planes: Planes, collector: Collector, points: np.ndarray, offsets: n
         for at in range(true, true + ROUND):
             offsets[query, at] = columns * WORDS
         trues[query] = true
-    top = LOW_DIGITS
+    top = 1
     while 1 << top <= columns:
         top += 1
     for tile in planes.route:
