@@ -58,7 +58,18 @@ TIED = {
 def test_a_kernel_that_measures_much_can_be_stopped_from_within(name, monkeypatch):
     make, metric, count = TIED[name]
     index = kn.Index(make(), metric, n_jobs=1)
-    queries, run_engines = np.zeros((count, index.n_columns)), store.Store.run_engines
+    assert_stops_from_within(index, np.zeros((count, index.n_columns)), monkeypatch)
+
+
+@pytest.mark.parametrize(("metric", "count"), [("manhattan", 200_000), ("jaccard", 1_100_000)])
+def test_a_kernel_that_only_screens_can_be_stopped_from_within(metric, count, monkeypatch):
+    rows = np.random.default_rng(0).integers(0, 2, (count, 200), np.uint8)
+    monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)
+    assert_stops_from_within(kn.Index(rows, metric, n_jobs=1), rows[:384], monkeypatch)
+
+
+def assert_stops_from_within(index, queries, monkeypatch):
+    run_engines = store.Store.run_engines
     expected = index.search(queries, 5)
 
     def run_for_a_failed_job(*arguments):

@@ -20,9 +20,9 @@ from knearest.compiled.memory import aligned_zeros, frozen, load, pointer, scrat
 from knearest.compiled.target import TARGET
 from knearest.compiled.threads import run_spans
 from knearest.compiled.vector import add_bits, bits, first_bits, lowest_bit, splat
-from knearest.search.collector import Collector, begin, finish, is_due, offer, settle, state_of
+from knearest.search.collector import Collector, begin, finish, is_due, offer, settle, spend, state_of
 from knearest.search.coordinates import Points, scattered
-from knearest.search.engine import Engine
+from knearest.search.engine import ANY_WORK, Engine
 
 WORDS = max(4, TARGET.lanes // 2)  # 64-bit words in a plane
 TILE_ROWS = 64 * WORDS
@@ -171,6 +171,7 @@ def _search(planes: Planes, collector: Collector, points: np.ndarray, offsets: n
     for tile in planes.route:
         first, words = tile * TILE_ROWS, pointer(planes.words, tile * (columns + 1) * WORDS)
         fewest, most = planes.counts[first], planes.counts[min(first + TILE_ROWS, len(planes.rows)) - 1]
+        spend(collector, len(points) * columns)
         for query in range(len(points)):
             true = trues[query]
             least = _least_both(planes, true, fewest, most, state_of(collector, query).bound)
@@ -183,7 +184,7 @@ def _search(planes: Planes, collector: Collector, points: np.ndarray, offsets: n
 
 
 class Bits(Engine):
-    best_batch = 256
+    best_batch, batch_work = 256, ANY_WORK
 
     def __init__(self, points: Points) -> None:
         data, columns, tiles = frozen(points.data), points.columns, -(-points.count // TILE_ROWS)

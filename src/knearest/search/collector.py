@@ -94,7 +94,7 @@ def state_of(collector: Collector, query: int) -> Any:
 
 @step
 def spend(collector: Collector, effort: int) -> None:
-    """Count work that the size of a batch did not foresee, so that Ctrl-C is heard. The first state keeps the count."""
+    """Count work, so that Ctrl-C is heard. The first state keeps the count."""
     state = state_of(collector, 0)
     state.effort += effort
     if state.effort > POLL_EFFORT:

@@ -10,6 +10,9 @@ from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector, Reach
 from knearest.search.partition import Splits
 
+# The `batch_work` of an engine that reads its rows once for a whole batch. It must `spend` as it goes.
+ANY_WORK = 2**62
+
 
 class Engine(ABC):
     """Offers a collector every row that may lie within a query's bound."""
@@ -19,6 +22,7 @@ class Engine(ABC):
     width: int = 0  # coordinates come padded with zeros to this many columns
     work_a_query: int  # roughly, in products of bytes; it sizes batches
     best_batch: int = 4096
+    batch_work: int = 2 * 10**10  # about 0.2 s, so that threads finish together and Ctrl-C is heard
     most_slots: int | None = None  # queries of a batch with candidates waiting at once; None for all
     batch_bytes: int = 2**23  # the collector's memory on one thread
     all_batches_bytes: int = 2**26  # and on all

@@ -12,8 +12,7 @@ from knearest.search.collector import Ruler, capacity_for, new_collector, room_f
 from knearest.search.engine import Engine
 from knearest.search.twins import Twins
 
-# In products of bytes: about 0.2 s, so that Ctrl-C is heard; and about 0.2 ms, the cost of waking a thread.
-MOST_WORK, LEAST_WORK = 2 * 10**10, 2 * 10**7
+LEAST_WORK = 2 * 10**7  # in products of bytes: about 0.2 ms, the cost of waking a thread
 
 
 class Options(NamedTuple):
@@ -98,10 +97,10 @@ class Store(ABC):
 
 
 def batch_limit(engine: Engine, k: int, quota: int, threads: int) -> int:
-    """The most queries whose collector and running time stay within bounds."""
+    """The most queries whose collector stays within bounds."""
     line = 12 * room_for(k, quota) + 8 * capacity_for(k, quota) * (engine.most_slots is None) + 16 * engine.width
     room = min(engine.batch_bytes, engine.all_batches_bytes // min(threads, engine.most_threads))
-    return max(1, min(room // line, MOST_WORK // engine.work_a_query))
+    return max(1, room // line)
 
 
 def run_batches(
@@ -111,7 +110,8 @@ def run_batches(
     if count == 1:
         return work(0, 1)
     each = sum(engine.work_a_query for engine in engines) + 2000 * min(k, quota if k <= quota else 16)
-    largest = max(1, min(engines[0].best_batch, batch_limit(engines[0], k, quota, threads), MOST_WORK // each))
-    threads = max(1, min(threads, engines[0].most_threads, count * each // LEAST_WORK))
+    first = engines[0]
+    largest = max(1, min(first.best_batch, batch_limit(first, k, quota, threads), first.batch_work // each))
+    threads = max(1, min(threads, first.most_threads, count * each // LEAST_WORK))
     batches = threads * -(-count // (largest * threads))
     return run_spans(work, count, -(-count // batches), threads)

@@ -10,11 +10,12 @@ screen's own or, after a rotation, the leading principal axes.
 
 import numpy as np
 
+from knearest.compiled.target import TARGET
 from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector
 from knearest.search.coordinates import Points
-from knearest.search.engine import Engine, padded
+from knearest.search.engine import ANY_WORK, Engine, padded
 from knearest.search.ordering import spare_for
 from knearest.search.partition import Splits, partition
 from knearest.search.rotation import Rotation
@@ -39,6 +40,7 @@ SAMPLES_A_BLOCK = 24
 class Scan(Engine):
     geometry: Geometry
     splits: Splits
+    batch_work = ANY_WORK
 
     def __init__(
         self, points: Points, block_rows: int, guides: Points | None = None, rotation: Rotation | None = None

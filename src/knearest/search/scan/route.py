@@ -9,7 +9,7 @@ from knearest.compiled.jit import Compiled, fixed_kernel, specialized, step
 from knearest.compiled.memory import pointer
 from knearest.compiled.vector import splat
 from knearest.metrics.geometry import Space
-from knearest.search.collector import Collector, begin, candidate, finish, state_of
+from knearest.search.collector import Collector, begin, candidate, finish, spend, state_of
 from knearest.search.ordering import LOW_HALF, arrange
 from knearest.search.partition import box_cost
 from knearest.search.scan import gating, visits
@@ -87,6 +87,7 @@ def searcher(screen: Screen) -> Compiled:
             for query in range(count):
                 if (queries.homes[query] == node) == (stop < 0):
                     present += _admit(layout, collector, queries, query, guide, visitors, present)
+            spend(collector, count * guide.width)
             if present:
                 account = visit(layout, collector, queries.points, node, visitors, present, account)
         for query in range(count):

@@ -10,6 +10,7 @@ import numpy as np
 
 from knearest.compiled.jit import specialized, step, unrolled
 from knearest.compiled.memory import fetch, load, pointer, store
+from knearest.compiled.target import TARGET
 from knearest.compiled.tiles import (
     GATE_PARTS,
     TILE_QUERIES,
@@ -17,7 +18,7 @@ from knearest.compiled.tiles import (
     tile_operation,
 )
 from knearest.compiled.vector import any_within, bits_within, first_bits, lowest_bit
-from knearest.search.collector import Collector, state_of
+from knearest.search.collector import Collector, spend, state_of
 from knearest.search.scan import gating
 from knearest.search.scan.blocks import Layout, frame_of
 from knearest.search.scan.gating import EVERYONE, Account
@@ -37,6 +38,8 @@ from knearest.search.scan.visitors import (
     threshold_of,
 )
 from knearest.search.screens.screen import QUERY_TERMS, ROW_TERMS, Frame, Screen
+
+BYTE_PRODUCTS = TARGET.byte_products
 
 
 def _sifter(screen: Screen) -> Any:
@@ -120,6 +123,7 @@ def visit_step(screen: Screen) -> Any:
         for tile in range((rows + TILE_ROWS - 1) // TILE_ROWS):
             count, first = EVERYONE, tile * TILE_ROWS
             fetch(pointer(members, first), TILE_ROWS)
+            spend(collector, (present + TILE_QUERIES) * layout.screen.line_bytes * TILE_ROWS // BYTE_PRODUCTS)
             if layout.gated and tile >= opening:
                 count, account = gating.list_for(layout, node, tile, visitors, present, account)
             same_list, everyone_listed = everyone_listed and count == EVERYONE, count == EVERYONE
