@@ -11,7 +11,7 @@ from scipy import sparse
 import knearest as kn
 from knearest.compiled import stopping, threads
 from knearest.estimators import classifiers
-from knearest.search import engine, store
+from knearest.search import engine, planner, store
 
 X = np.random.default_rng(0).normal(size=(4000, 3))
 

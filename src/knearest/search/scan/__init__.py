@@ -10,7 +10,6 @@ screen's own or, after a rotation, the leading principal axes.
 
 import numpy as np
 
-from knearest.compiled.target import TARGET
 from knearest.compiled.tiles import TILE_QUERIES, TILE_ROWS
 from knearest.metrics.geometry import Geometry, Space
 from knearest.search.collector import Collector

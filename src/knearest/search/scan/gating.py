@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import step
-from knearest.compiled.memory import pointer, reinterpret
+from knearest.compiled.memory import fetch, pointer, reinterpret
 from knearest.compiled.tiles import (
     GATE_PARTS,
     GATE_PRODUCT,
@@ -32,6 +32,7 @@ GATE_ROWS, GATE_GROUP = GATE_PRODUCT.tile_rows, GATE_PRODUCT.group
 # Once the gate has wasted the time of screening MOST_WASTE tiles, it rests for so many of its own.
 MOST_WASTE, REST = 8.0, 32
 EVERYONE = -1
+FETCHED = 2048  # bytes of the next tile, at each pass over this one, so that memory and arithmetic overlap
 
 _run_gate, _run_gate_for_one = gate_operation(), gate_operation(1)
 
@@ -62,6 +63,8 @@ def _pass_gate(layout: Layout, tile: int, visitors: Visitors, present: int) -> b
     size, lines, verdicts = layout.guide.line_bytes, pointer(visitors.gate_tiles, 0), pointer(visitors.verdicts, 0)
     rows, groups, leader = pointer(layout.guide.codes, tile * GATE_ROWS * size), size // GATE_GROUP, 0
     while leader + FEW < present:
+        if leader // TILE_QUERIES * FETCHED < GATE_ROWS * size:
+            fetch(pointer(rows, GATE_ROWS * size + leader // TILE_QUERIES * FETCHED), FETCHED)
         _run_gate(rows, lines, groups, pointer(verdicts, leader))
         leader, lines = leader + TILE_QUERIES, pointer(lines, groups * TILE_QUERIES)
     common = 0 if leader else -1
