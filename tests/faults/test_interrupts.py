@@ -61,7 +61,7 @@ def test_a_kernel_that_measures_much_can_be_stopped_from_within(name, monkeypatc
     assert_stops_from_within(index, np.zeros((count, index.n_columns)), monkeypatch)
 
 
-@pytest.mark.parametrize(("metric", "count"), [("manhattan", 200_000), ("jaccard", 1_100_000)])
+@pytest.mark.parametrize(("metric", "count"), [("manhattan", 200_000), ("jaccard", 900_000)])
 def test_a_kernel_that_only_screens_can_be_stopped_from_within(metric, count, monkeypatch):
     rows = np.random.default_rng(0).integers(0, 2, (count, 200), np.uint8)
     monkeypatch.setattr(planner, "prefers_tree", lambda *_: False)

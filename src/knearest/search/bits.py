@@ -171,7 +171,7 @@ def _search(planes: Planes, collector: Collector, points: np.ndarray, offsets: n
     for tile in planes.route:
         first, words = tile * TILE_ROWS, pointer(planes.words, tile * (columns + 1) * WORDS)
         fewest, most = planes.counts[first], planes.counts[min(first + TILE_ROWS, len(planes.rows)) - 1]
-        spend(collector, len(points) * columns)
+        spend(collector, len(points) * (columns + 100))
         for query in range(len(points)):
             true = trues[query]
             least = _least_both(planes, true, fewest, most, state_of(collector, query).bound)

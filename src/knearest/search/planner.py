@@ -49,7 +49,9 @@ def _gated_cost(axes: Any, columns: int, survivors: Any, share: float) -> Any:
 
 
 def _tree_cost(visited: float, columns: int) -> float:
-    return visited * (0.52 * columns + 0.8)
+    """For one query. Wider vectors help only with the first columns: larger leaves wait for the cache."""
+    spared = min(columns, 16) * (1 - 8 / max(8, TARGET.lanes))
+    return visited * (0.52 * (columns - spared) + 0.8)
 
 
 def _block_rows(survey: Survey, rows: int, columns: int, pair_cost: float) -> tuple[int, float]:
