@@ -50,7 +50,7 @@ TIED = {
     "scan": (lambda: unit_rows(20_000, 30), "euclidean", 200),
     "bits": (lambda: unit_rows(20_000, 64) > 0, "jaccard", 200),
     "plain": (lambda: unit_rows(20_000, 3), "canberra", 200),
-    "sparse": (lambda: sparse.csr_array(unit_rows(20_000, 3)), "euclidean", 200),
+    "sparse": (lambda: sparse.csr_array(unit_rows(20_000, 3)), "euclidean", 1000),
 }
 
 

@@ -9,6 +9,7 @@ from shapes import SHAPES, problem
 from knearest import Index
 from knearest.metrics.catalog import BOOLEAN, CATALOG, IGNORE_ZEROS
 from knearest.search import planner
+from knearest.search.plain import Plain
 from knearest.search.scan import Scan
 from knearest.search.tree import Tree
 
@@ -138,6 +139,27 @@ def test_sparse_rows(metric, signed):
         np.testing.assert_array_equal(
             Index(X * 2.0**-70, metric).search(Q * 2.0**-70, 5)[1], Index(X, metric).search(Q, 5)[1]
         )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("values", ["signs", "unit length", "any scale"])
+def test_sparse_queries_that_share_few_columns_or_none(metric, values, monkeypatch):
+    rng = np.random.default_rng(8)
+    rows = rng.choice([-1.0, 1.0], (640, 900)) * (rng.random((640, 900)) < 0.002)
+    rows[:3, :2], rows[600:604, :2] = [1, -1], [1, 1]  # they share two columns, and their products cancel
+    if values == "unit length":
+        rows *= rng.random(rows.shape)
+        rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300
+    if values == "any scale":
+        rows *= rng.choice([1e-170, 1e-25, 1, 1e20, 1e151], (640, 1))
+    X, Q = sparse.csr_array(rows[:600]), sparse.csr_array(rows[600:])
+    index = Index(X, metric) if values == "any scale" else check_index(X, Q, metric, [1, 8])
+    monkeypatch.setattr(planner, "choose_sparse_engine", lambda data, rows, *_: Plain(rows, 1))
+    measured = Index(X, metric)
+    for k in (1, 8, 200):
+        np.testing.assert_array_equal(index.search(Q, k), measured.search(Q, k))
+        radii = measured.search(Q, k)[0][:, -1]
+        np.testing.assert_equal(index.within_flat(Q, radii), measured.within_flat(Q, radii))
 
 
 def test_given_distances():

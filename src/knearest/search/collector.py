@@ -157,13 +157,13 @@ def confirm(collector: Collector, query: int, state: Any, candidates: Any, count
     call_measurer(
         ruler.measurer, line, ruler.rows, ruler.row_bytes, ruler.columns, parameters, candidates, count, distances
     )
+    spend(collector, count * (100 + min(ruler.columns, 2**14)))  # sparse rows use few of their columns
     _keep_measured(collector, query, state, candidates, count)
 
 
 @step
 def _keep_measured(collector: Collector, query: int, state: Any, candidates: Any, count: int) -> None:
     """Keep the candidates within the limit, whose distances have been written at the end of the query's line."""
-    spend(collector, count * (100 + min(collector.ruler.columns, 2**14)))  # sparse rows use few of their columns
     start = query * collector.distances.shape[1]
     distances, rows = pointer(collector.distances, start), pointer(collector.rows, start)
     first, found, limit = state.found, state.found, state.limit
@@ -187,8 +187,8 @@ def accept(collector: Collector, query: int, state: Any, distance: float, row: i
     """Take a row whose distance the engine knows exactly, without measuring it."""
     if state.found == collector.distances.shape[1]:
         trim(collector, query, state, False)
-    collector.distances[query, state.found], one = distance, scratch(np.int64, 1)
-    one[0] = row
+    one = scratch(np.int64, 1)
+    pointer(collector.distances, query * collector.distances.shape[1])[state.found], one[0] = distance, row
     _keep_measured(collector, query, state, one, 1)
 
 

@@ -5,6 +5,7 @@ agree. Either way it is two `sizes` less twice an `overlap`, which float32 gets 
 term, relative to the sizes. So the sizes are shrunk by that much, and the result is a lower bound.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,13 +25,14 @@ from knearest.compiled.vector import (
     splat,
 )
 from knearest.metrics.geometry import Geometry, Space
-from knearest.search.collector import Collector, accept, begin, finish, is_due, offer, settle, trim
+from knearest.search import apart
+from knearest.search.collector import Collector, accept, begin, finish, is_due, offer, settle, spend, trim
 from knearest.search.engine import Engine, padded
 
 LANES = 32
 COMMON = 8  # a column that more than one row in this many has is stored in full, and scanned in vectors
 WALK = 8  # a query with fewer postings than one in this many rows revisits them, and skips the scan
-EDGE, SMALLEST = 1e15, 1e-18  # values are clipped to the first; products of values above the second never underflow
+EDGE = 1e15  # values are clipped to this
 
 
 class Postings(NamedTuple):
@@ -38,7 +40,8 @@ class Postings(NamedTuple):
     rows: np.ndarray  # the row number of each place
     sizes: np.ndarray  # for each place; infinite in the padding
     least_size: float
-    level: bool  # the metric is cosine, and an overlap of zero proves that no column is shared
+    rule: int  # this and the next are for `apart`
+    exact_sizes: np.ndarray
     starts: np.ndarray  # for each column
     places: np.ndarray
     values: np.ndarray
@@ -51,6 +54,7 @@ class Queries(NamedTuple):
     columns: np.ndarray
     values: np.ndarray
     sizes: np.ndarray
+    exact_sizes: np.ndarray
 
 
 @step
@@ -86,16 +90,9 @@ def _walk(postings: Postings, queries: Queries, collector: Collector, query: int
 
 @step
 def _scan(
-    postings: Postings,
-    queries: Queries,
-    collector: Collector,
-    query: int,
-    overlaps: Any,
-    terms: Any,
-    common: int,
-    walked: bool,
+    postings: Postings, queries: Queries, collector: Collector, query: int, overlaps: Any, terms: Any, common: int
 ) -> None:
-    """Add the `common` columns listed in `terms`, offer every row not yet `walked`, and clear the overlaps."""
+    """Add the `common` columns listed in `terms`, offer every row, and clear the overlaps."""
     state, size, length = collector.states[query], queries.sizes[query], len(postings.sizes)
     costs, zeros = scratch(np.float32, LANES), splat(np.float32(0), LANES)
     for first in range(0, length, LANES):
@@ -115,7 +112,6 @@ def _scan(
             continue
         store(costs, 0, lower)
         hits = bits_within(lower, state.bound - size) & first_bits(len(postings.rows) - first)
-        hits &= bits(sums == 0.0) if walked else -1
         while hits:
             at = lowest_bit(hits)
             hits &= hits - 1
@@ -123,16 +119,38 @@ def _scan(
 
 
 @step
-def _accept_level(postings: Postings, collector: Collector, query: int, overlaps: Any) -> None:
-    """Take the rows that share no column with the query, which are at cosine distance 1, and clear the overlaps."""
-    state = collector.states[query]
-    wanted = collector.k if collector.quota == collector.k else len(postings.rows)  # ties matter only if there is room
-    for place in range(len(postings.rows)):
-        if wanted and overlaps[place] == 0:
-            accept(collector, query, state, 1.0, postings.rows[place])
-            wanted -= 1
-        overlaps[place] = 0
-    trim(collector, query, state, False)
+def _mark_touched(postings: Postings, queries: Queries, collector: Collector, query: int, overlaps: Any) -> None:
+    """Leave an overlap of zero only where no column is shared. Offers the rows that `_walk` passed over."""
+    _add_postings(postings, queries, query, overlaps)
+    for term in range(queries.starts[query], queries.starts[query + 1]):
+        column = queries.columns[term]
+        for place in postings.places[postings.starts[column] : postings.starts[column + 1]]:
+            if overlaps[place] == 0:
+                overlaps[place] = 1
+                _offer(collector, query, queries.sizes[query] + postings.sizes[place], postings.rows[place])
+
+
+@step
+def _take_apart(postings: Postings, queries: Queries, collector: Collector, query: int, overlaps: Any) -> None:
+    """Take the rows whose overlap is zero, at the distances that their sizes give, and clear the overlaps."""
+    state, size, exact = collector.states[query], queries.sizes[query], queries.exact_sizes[query]
+    # Rows come in order. If ties have no room, each k rows taken rule out all later ones that are no nearer.
+    ceiling, farthest, taken = np.inf, 0.0, 0
+    spend(collector, 16 * len(postings.rows))
+    for first in range(0, len(postings.sizes), LANES):
+        hits = bits(load(overlaps, first, LANES) == 0.0) & first_bits(len(postings.rows) - first)
+        hits &= bits_within(load(postings.sizes, first, LANES), state.bound - size)
+        store(overlaps, first, splat(np.float32(0), LANES))
+        while hits:
+            place, hits = first + lowest_bit(hits), hits & hits - 1
+            distance = apart.distance_apart(postings.rule, exact + pointer(postings.exact_sizes, place)[0])
+            if math.isnan(distance):
+                _offer(collector, query, size + postings.sizes[place], postings.rows[place])
+            elif distance < ceiling and distance <= state.limit:
+                accept(collector, query, state, distance, pointer(postings.rows, place)[0])
+                farthest, taken = max(farthest, distance), taken + 1
+                if taken == collector.k == collector.quota:
+                    ceiling, farthest, taken = farthest, 0.0, 0
 
 
 @fixed_kernel
@@ -145,26 +163,26 @@ def _search(postings: Postings, queries: Queries, collector: Collector, work: np
             touched += postings.starts[column + 1] - postings.starts[column]
             terms[common] = term
             common += postings.common[column] >= 0
-        walked = not common and touched * WALK < len(postings.rows)
-        if walked:
-            _add_postings(postings, queries, query, overlaps)
+        _add_postings(postings, queries, query, overlaps)
+        if common or touched * WALK >= len(postings.rows):
+            _scan(postings, queries, collector, query, overlaps, terms, common)
+        else:
             _walk(postings, queries, collector, query, overlaps)
             finish(collector, query, 0)
-        if not walked or queries.sizes[query] + postings.least_size <= state.bound:
-            _add_postings(postings, queries, query, overlaps)
-            if walked and postings.level:
-                _accept_level(postings, collector, query, overlaps)
-            else:
-                _scan(postings, queries, collector, query, overlaps, terms, common, walked)
-            finish(collector, query, 0)
+            if queries.sizes[query] + postings.least_size > state.bound:
+                continue
+            _mark_touched(postings, queries, collector, query, overlaps)
+            _take_apart(postings, queries, collector, query, overlaps)
+            trim(collector, query, state, False)
+        finish(collector, query, 0)
 
 
 class Inverted(Engine):
     best_batch, most_slots = 512, 1
 
-    def __init__(self, data: Any, rows: np.ndarray, geometry: Geometry, unit: bool) -> None:
-        """For the given `rows` of a CSR matrix; scaled to length 1 if `unit`."""
-        self.geometry, self.unit, self.squared = geometry, unit, geometry.space == Space.L2
+    def __init__(self, data: Any, rows: np.ndarray, geometry: Geometry, rule: int) -> None:
+        """For the given `rows` of a CSR matrix. Under cosine they are scaled to length 1."""
+        self.geometry, self.unit, self.squared = geometry, rule == apart.RIGHT_ANGLE, geometry.space == Space.L2
         chosen = data if len(rows) == data.shape[0] else data[rows]
         self.longest = np.diff(chosen.indptr).max()
         values, sizes = self._coordinates(chosen)
@@ -180,7 +198,8 @@ class Inverted(Engine):
             rows,
             np.r_[sizes, np.full(length - len(rows), np.inf)].astype(np.float32),
             float(np.float32(sizes.min())),
-            unit and bool(values.min(initial=1) > SMALLEST),
+            rule,
+            apart.sizes_of(rule, chosen),
             np.r_[0, np.cumsum(counts * ~is_common, dtype=np.int64)],
             by_column.indices[rare].astype(np.int32, copy=False),
             by_column.data[rare],
@@ -211,7 +230,7 @@ class Inverted(Engine):
 
     def collect(self, collector: Collector, points: Any, homes: np.ndarray) -> None:
         values, sizes = self._coordinates(points)
-        postings = self.postings._replace(level=self.postings.level and bool(values.min(initial=1) > SMALLEST))
-        queries = Queries(points.indptr.astype(np.int64), points.indices.astype(np.int64), values, sizes)
+        postings, exact_sizes = self.postings, apart.sizes_of(self.postings.rule, points)
+        queries = Queries(points.indptr.astype(np.int64), points.indices.astype(np.int64), values, sizes, exact_sizes)
         work, terms = np.zeros(len(postings.sizes), np.float32), np.empty(len(values) + 1, np.int64)
         _search(postings, queries, collector, work, terms)

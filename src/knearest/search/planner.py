@@ -9,6 +9,7 @@ import numpy as np
 from knearest.compiled.target import TARGET
 from knearest.compiled.tiles import DOT_PRODUCT, GATE_PRODUCT
 from knearest.metrics.geometry import NORMS, Geometry, Space
+from knearest.search import apart
 from knearest.search.bits import Bits
 from knearest.search.coordinates import Points
 from knearest.search.engine import Engine
@@ -152,8 +153,8 @@ def gpu_package() -> Any:
     return import_module("knearest.gpu")
 
 
-def choose_sparse_engine(data: Any, rows: np.ndarray, geometry: Geometry | None) -> Engine:
-    """The engine for the given `rows` of a CSR matrix."""
-    if geometry is not None and geometry.faithful and geometry.space in (Space.L1, Space.L2):
-        return Inverted(data, rows, geometry, unit=geometry.embed is not None)
+def choose_sparse_engine(data: Any, rows: np.ndarray, geometry: Geometry | None, rule: int) -> Engine:
+    """The engine for the given `rows` of a CSR matrix. `rule` is the metric's, in `apart`."""
+    if geometry is not None and rule != apart.NO_RULE:
+        return Inverted(data, rows, geometry, rule)
     return Plain(rows, 16 * data.nnz // data.shape[0])

@@ -1,27 +1,29 @@
 """Sparse rows, which are never made dense.
 
 To confirm a pair, the columns that either has are laid side by side, and the metric's one definition runs on those.
-That suits every metric to which a column of two zeros means nothing.
+That suits every metric to which a column of two zeros means nothing. Pairs that share no column have a shorter way,
+in `apart`.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from knearest.compiled.calls import call_measurer, measurer_address
-from knearest.compiled.memory import reinterpret, scratch, top_of
+from knearest.compiled.memory import pointer, reinterpret, scratch, top_of
 from knearest.metrics.catalog import BOOLEAN, IGNORE_ZEROS, fit_metric
 from knearest.metrics.distances import Pointer
-from knearest.search import planner
+from knearest.search import apart, planner
 from knearest.search.collector import Ruler
 from knearest.search.engine import Engine
 from knearest.search.inputs import FLOAT64, canonical_csr, check_row_count, stacked
 from knearest.search.store import Batch, Found, Options, Store, run_batches
 from knearest.search.twins import Twins, find_twins
 
-# The 64-bit words of the line that stands for a query. All but LENGTH are addresses.
-DISTANCE, ROW_COLUMNS, ROW_VALUES, QUERY_SIDE, ROW_SIDE, COLUMNS, VALUES, LENGTH = range(8)
+# The 64-bit words of the line that stands for a query. All but the last two are addresses.
+DISTANCE, ROW_COLUMNS, ROW_VALUES, QUERY_SIDE, ROW_SIDE, COLUMNS, VALUES, LENGTH, RULE = range(9)
 
 
 def _merged_distance(query: Pointer, row: Pointer, columns: int, parameters: Pointer) -> float:
@@ -43,7 +45,12 @@ def _merged_distance(query: Pointer, row: Pointer, columns: int, parameters: Poi
     for at in range(stop - other):
         query_side[count + at], row_side[count + at] = 0.0, row_values[other + at]
     count += length - own + stop - other
-    first_row, distance = scratch(np.int64, 1), scratch(np.float64, 1)
+    first_row, distance, rule = scratch(np.int64, 1), scratch(np.float64, 1), words[RULE]
+    if rule != apart.NO_RULE and count == length + stop - row[0]:
+        row_size = apart.size_of(rule, pointer(row_values, row[0]), stop - row[0])
+        known = apart.distance_apart(rule, apart.size_of(rule, own_values, length) + row_size)
+        if not math.isnan(known):
+            return known
     first_row[0] = 0
     call_measurer(words[DISTANCE], query_side, words[ROW_SIDE], 0, max(count, 1), parameters, first_row, 1, distance)
     return distance[0]
@@ -63,6 +70,7 @@ class Sparse(Store):
         self.data, self.options, self.name, self.twins = data, options, options.metric, twins
         self.metric = fit_metric(self.name, np.broadcast_to(1.0, (1, data.shape[1])), options.parameters)
         self.may_be_infinite = self.metric.may_be_infinite
+        self.rule = apart.RULES.get(self.metric.distance, apart.NO_RULE)
         self.offsets, self.columns = data.indptr.astype(np.int64), data.indices.astype(np.int32, copy=False)
         self.longest = int(np.diff(self.offsets).max())
         self.engine: Engine | None = None
@@ -86,7 +94,7 @@ class Sparse(Store):
 
     def build(self) -> Engine:
         rows = np.arange(self.points, dtype=np.int32) if self.twins is None else self.twins.first_rows()
-        self.engine = planner.choose_sparse_engine(self.data, rows, self.metric.geometry)
+        self.engine = planner.choose_sparse_engine(self.data, rows, self.metric.geometry, self.rule)
         return self.engine
 
     def extended(self, more: Any, threads: int) -> "Sparse":
@@ -108,8 +116,8 @@ class Sparse(Store):
         offsets, columns = queries.indptr.astype(np.int64), queries.indices.astype(np.int32, copy=False)
         starts, lengths = offsets[:-1], offsets[1:] - offsets[:-1]
         sides = np.empty((2, top_of(lengths) + self.longest + 1))
-        lines = np.empty((len(starts), 8), np.int64)
-        lines[:, DISTANCE] = measurer_address(self.metric.distance, FLOAT64)
+        lines = np.empty((len(starts), RULE + 1), np.int64)
+        lines[:, DISTANCE], lines[:, RULE] = measurer_address(self.metric.distance, FLOAT64), self.rule
         lines[:, ROW_COLUMNS:COLUMNS] = [array.ctypes.data for array in (self.columns, self.data.data, *sides)]
         lines[:, COLUMNS] = columns.ctypes.data + starts * columns.itemsize
         lines[:, VALUES], lines[:, LENGTH] = queries.data.ctypes.data + starts * queries.data.itemsize, lengths
