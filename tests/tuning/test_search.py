@@ -40,6 +40,16 @@ def test_a_few_wild_values_do_not_spoil_the_other_predictions():
     assert np.median(np.abs(fit(X[:600], y[:600], "regression").predict(X[600:]).values - y[600:])) < 0.1
 
 
+@pytest.mark.parametrize("scale", ["auto", "none", "standard", "robust", "minmax"])
+@pytest.mark.parametrize(("unit", "wild"), [(1, 1e100), (1, -3.4e38), (1e100, 0), (1e-100, 0)])
+def test_numbers_beyond_single_precision_are_learned_from(scale, unit, wild):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    y = X[:, 0] > 0
+    X *= unit
+    X[0, 0] = wild
+    assert np.mean(fit(X[:200], y[:200], scale=scale).predict(X[200:]).values == y[200:]) > 0.9
+
+
 def test_a_few_wild_targets_do_not_bend_the_metric_and_are_the_first_suspects():
     X = np.random.default_rng(0).normal(size=(600, 6))
     model = fit(X, np.r_[[1e4] * 3, (X[:, 0] + X[:, 1] ** 2)[3:]], "regression")

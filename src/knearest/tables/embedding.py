@@ -78,7 +78,7 @@ class Places(NamedTuple):
 
 
 @step
-def _within(value: float, limit: float) -> float:
+def within(value: float, limit: float) -> float:
     return limit if value > limit else -limit if value < -limit else value
 
 
@@ -98,7 +98,7 @@ def _locate(matrix: np.ndarray, terms: Terms, places: Places, heights: np.ndarra
                     half = pieces // 2
                     entry += half * (knots[entry + half] <= value)
                     pieces -= half
-                fraction = _within((value - knots[entry]) / (knots[entry + 1] - knots[entry]), 1e300)
+                fraction = within((value - knots[entry]) / (knots[entry + 1] - knots[entry]), 1e300)
                 rise = terms.heights[entry + 1] - terms.heights[entry]
             places.entries[i, t] = entry
             places.fractions[i, t] = fraction
@@ -117,14 +117,14 @@ def _spread(
     n_unmixed = coordinates.shape[1] - n_outputs
     for i in range(len(coordinates)):
         for t in range(axes.shape[1]):
-            axis, height = axes[i, t], _within(heights[i, t], farthest)
+            axis, height = axes[i, t], within(heights[i, t], farthest)
             if axis < n_unmixed:
                 coordinates[i, axis] = height
             elif height != 0:
                 for output in range(n_outputs):
                     coordinates[i, n_unmixed + output] += height * mixing[axis - n_unmixed, output]
         for output in range(n_outputs):
-            coordinates[i, n_unmixed + output] = _within(coordinates[i, n_unmixed + output], farthest)
+            coordinates[i, n_unmixed + output] = within(coordinates[i, n_unmixed + output], farthest)
 
 
 class Embedding(NamedTuple):

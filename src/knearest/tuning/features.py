@@ -18,6 +18,7 @@ MOST_OUTPUTS = 32  # more classes than this are coded by random signs
 RANK_PIECES = 16
 RAMPS = 4
 FEWEST_FIELDS = 128  # are kept of a very wide table
+RAW_RANGE = 1e25  # unscaled numbers whose spread lies beyond this, or below its inverse, get a common unit
 
 
 class LevelMeans(NamedTuple):
@@ -58,7 +59,8 @@ class Features:
         """A number in one of the textbook scalings; ranks are given unit variance."""
         distribution = self.distributions[field]
         if scale == "none" and distribution.span:  # centred, or single precision would blur timestamps
-            return curve(field, distribution.values[[0, -1]], distribution.values[[0, -1]] - distribution.median, 0.0)
+            ends = distribution.values[[0, -1]]
+            return curve(field, ends, (ends - distribution.median) / self._raw_unit, 0.0)
         term = scaled(field, distribution, scale, RANK_PIECES)
         if scale != "quantile" or len(distribution.values) == 1:
             return term
@@ -92,6 +94,12 @@ class Features:
                 terms += means.terms
                 values.append(means.left_out)
         return terms, np.hstack(values)
+
+    @cached_property
+    def _raw_unit(self) -> float:
+        """One unit for all unscaled numbers: 1, unless single precision could not hold them."""
+        widest = max(distribution.span for distribution in self.distributions.values())
+        return 1.0 if 1 / RAW_RANGE < widest < RAW_RANGE else widest
 
     @cached_property
     def _class_codes(self) -> np.ndarray:

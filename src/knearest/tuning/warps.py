@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import kernel
-from knearest.tables.embedding import Embedding, Places, Term, curve, gap_mark
+from knearest.tables.embedding import FARTHEST, Embedding, Places, Term, curve, gap_mark, within
 from knearest.tables.textbook import hamming, level_ends
 from knearest.tuning.features import Features
 from knearest.tuning.linear import Linear
@@ -29,7 +29,7 @@ def _place(places: Places, heights: np.ndarray, axes: np.ndarray, coordinates: n
         for t in range(places.entries.shape[1]):
             entry = places.entries[i, t]
             rise = heights[entry + 1] - heights[entry]
-            coordinates[i, axes[entry]] = heights[entry] + places.fractions[i, t] * rise
+            coordinates[i, axes[entry]] = within(heights[entry] + places.fractions[i, t] * rise, FARTHEST)
 
 
 @kernel
