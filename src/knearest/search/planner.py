@@ -102,9 +102,10 @@ def choose_rotation(points: Points, share: float, pair_cost: float, queries: flo
         trial = Trial(points, int(widths[-1]))
         costs = _gated_cost(widths, columns, trial.survivors(), share)
         totals = costs + widths * (columns / 10 + 12) / passes  # with projecting and encoding the rows
-        if trial.is_flat(widths[-1]) or costs.min() < 1.5 * _gate_cost(tried + AXES_TOGETHER):
+        best = int(totals.argmin())
+        past_the_best = widths[best] < widths[-1] and totals[best] < GATE_GAIN * pair_cost
+        if past_the_best or trial.is_flat(widths[-1]) or costs.min() < 1.5 * _gate_cost(tried + AXES_TOGETHER):
             break  # more axes would gain little
-    best = int(totals.argmin())
     # On flat data the rows that pass share no tiles, and the estimate, which assumes that they do, is far too low.
     if totals[best] > GATE_GAIN * pair_cost or trial.is_flat(widths[best]):
         return None
