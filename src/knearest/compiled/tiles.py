@@ -1,6 +1,6 @@
 """The inner loop of the byte screens: a tile of rows against a few queries, held in registers.
 
-This is the only code that differs between instruction sets. Each row and query is a line of bytes. A tile of rows is
+Nearly all that differs between instruction sets is here. Each row and query is a line of bytes. A tile of rows is
 packed as [group of bytes][row][byte in group], so that one register holds one group of several rows, and one
 broadcast holds the same group of a query. Long lines come in chunks, so that narrow sums do not overflow.
 
