@@ -43,7 +43,7 @@ def unit_rows(rows, columns):
     return values / np.linalg.norm(values, axis=1, keepdims=True)
 
 
-# In each, every row is about as far from a query of zeros as any other, so all are measured.
+# In each, every row is about as far from a query of zeros as any other, so none is ruled out.
 TIED = {
     "climb": (lambda: unit_rows(20_000, 3), "euclidean", 200),
     "packets": (lambda: unit_rows(400, 3), "euclidean", 4000),

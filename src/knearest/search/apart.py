@@ -49,8 +49,8 @@ def _fill_sizes(rule: int, offsets: np.ndarray, values: np.ndarray, sizes: np.nd
         sizes[row] = size_of(rule, pointer(values, offsets[row]), offsets[row + 1] - offsets[row])
 
 
-def sizes_of(rule: int, matrix: Any) -> np.ndarray:
-    """Of each row of a checked CSR matrix."""
-    sizes = np.empty(matrix.shape[0])
-    _fill_sizes(rule, matrix.indptr.astype(np.int64), frozen(matrix.data), sizes)
+def sizes_of(rule: int, offsets: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Of each row of a CSR matrix, from its offsets and float64 values."""
+    sizes = np.empty(len(offsets) - 1)
+    _fill_sizes(rule, offsets.astype(np.int64), frozen(values), sizes)
     return sizes

@@ -27,10 +27,8 @@ from knearest.search.engine import ANY_WORK, Engine
 WORDS = max(4, TARGET.lanes // 2)  # 64-bit words in a plane
 TILE_ROWS = 64 * WORDS
 ROUND = 16  # planes that are added at a time
-LOW_DIGITS, LAP = (
-    8,
-    256,
-)  # digits that stay in registers; within so many planes, a count carries out of them once at most
+LOW_DIGITS = 8  # those that stay in registers
+LAP = 2**LOW_DIGITS  # within so many planes, a count carries out of the low digits once at most
 DIGIT_WORDS = 40 * WORDS
 
 

@@ -182,7 +182,7 @@ class Inverted(Engine):
 
     def __init__(self, data: Any, rows: np.ndarray, geometry: Geometry, rule: int) -> None:
         """For the given `rows` of a CSR matrix. Under cosine they are scaled to length 1."""
-        self.geometry, self.unit, self.squared = geometry, rule == apart.RIGHT_ANGLE, geometry.space == Space.L2
+        self.geometry, self.rule = geometry, rule
         chosen = data if len(rows) == data.shape[0] else data[rows]
         self.longest = np.diff(chosen.indptr).max()
         values, sizes = self._coordinates(chosen)
@@ -194,12 +194,12 @@ class Inverted(Engine):
             full[:, : len(rows)] = by_column[:, np.flatnonzero(is_common)].T.toarray()
         rare = np.repeat(~is_common, counts)
         self.postings = Postings(
-            self.squared,
+            geometry.space == Space.L2,
             rows,
             np.r_[sizes, np.full(length - len(rows), np.inf)].astype(np.float32),
             float(np.float32(sizes.min())),
             rule,
-            apart.sizes_of(rule, chosen),
+            apart.sizes_of(rule, chosen.indptr, chosen.data),
             np.r_[0, np.cumsum(counts * ~is_common, dtype=np.int64)],
             by_column.indices[rare].astype(np.int32, copy=False),
             by_column.data[rare],
@@ -210,27 +210,21 @@ class Inverted(Engine):
 
     def _coordinates(self, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
         """The float32 values, and the shrunken size of each row."""
-        lengths = matrix.indptr[1:] - matrix.indptr[:-1]
-        values, filled = matrix.data, lengths > 0
-
-        def by_row(reduce: np.ufunc, terms: np.ndarray) -> np.ndarray:
-            out = np.zeros(len(lengths))
-            out[filled] = reduce.reduceat(terms, matrix.indptr[:-1][filled])
-            return out
-
-        if self.unit:
-            values = values / by_row(np.maximum, np.abs(values)).repeat(lengths)
-            values /= np.sqrt(by_row(np.add, values * values)).repeat(lengths)
-        values = values.clip(-EDGE, EDGE)
-        # An empty row is at cosine distance 1, as if it were a unit vector at right angles to all.
-        sizes = (
-            np.ones(len(lengths)) if self.unit else by_row(np.add, values * values if self.squared else np.abs(values))
-        )
+        offsets, values = matrix.indptr, matrix.data
+        if self.rule == apart.RIGHT_ANGLE:
+            lengths = offsets[1:] - offsets[:-1]
+            filled = lengths > 0
+            values = values / np.maximum.reduceat(np.abs(values), offsets[:-1][filled]).repeat(lengths[filled])
+            values /= np.sqrt(apart.sizes_of(apart.SQUARES, offsets, values)).repeat(lengths)
+            sizes = np.ones(len(lengths))  # an empty row is at distance 1, like a unit vector at right angles to all
+        else:
+            values = values.clip(-EDGE, EDGE)
+            sizes = apart.sizes_of(self.rule, offsets, values)
         return values.astype(np.float32), sizes * (1 - (self.longest + 16) * 2.0**-22) - 1e-30
 
     def collect(self, collector: Collector, points: Any, homes: np.ndarray) -> None:
         values, sizes = self._coordinates(points)
-        postings, exact_sizes = self.postings, apart.sizes_of(self.postings.rule, points)
+        postings, exact_sizes = self.postings, apart.sizes_of(self.rule, points.indptr, points.data)
         queries = Queries(points.indptr.astype(np.int64), points.indices.astype(np.int64), values, sizes, exact_sizes)
         work, terms = np.zeros(len(postings.sizes), np.float32), np.empty(len(values) + 1, np.int64)
         _search(postings, queries, collector, work, terms)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from knearest.compiled.jit import kernel
-from knearest.compiled.memory import aligned_empty, frozen, pointer, prefetch
+from knearest.compiled.memory import aligned_empty, fetch, frozen, pointer
 from knearest.compiled.threads import run_tasks
 from knearest.search.collector import EVERY_ROW
 from knearest.search.limits import WITHIN_BYTES, check_nearest_size, check_within_size, fits
@@ -67,9 +67,8 @@ def _copy_runs(source: Runs, counts: np.ndarray, own_rows: np.ndarray, most: int
     fewest = most
     for run in range(len(counts)):
         coming = target.starts[min(run + 4, len(counts) - 1)]  # the runs out are scattered
-        for at in range(0, min(most, 32) + 7, 8):
-            prefetch(target.distances, coming + min(at, most - 1))
-            prefetch(target.rows, coming + min(at, most - 1))
+        fetch(pointer(target.distances, coming), min(most, 32))
+        fetch(pointer(target.rows, coming), min(most, 32))
         distances, rows = pointer(source.distances, source.starts[run]), pointer(source.rows, source.starts[run])
         out_distances, out_rows = (
             pointer(target.distances, target.starts[run]),
